@@ -1,0 +1,96 @@
+"""The root command. Each package owns its commands, and they are imported only when called."""
+
+import io
+import os
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import click
+
+from bitlens import __version__
+from bitlens.edge.console import print_error
+from bitlens.edge.errors import BitlensError, import_extra, one_line
+
+
+@dataclass(frozen=True)
+class _Lazy:
+    target: str  # module:command, below bitlens
+    summary: str
+    extra: str | None = None
+
+    def load(self) -> click.Command:
+        module, _, name = f"bitlens.{self.target}".partition(":")
+        return getattr(
+            import_extra(module, self.extra) if self.extra else import_module(module), name
+        )
+
+
+class _LazyGroup(click.Group):
+    def __init__(self, name: str, summary: str, entries: dict[str, "_Lazy | _LazyGroup"]) -> None:
+        super().__init__(
+            name,
+            help=summary,
+            context_settings={"show_default": True, "help_option_names": ["-h", "--help"]},
+        )
+        self.summary, self._entries = summary, entries
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._entries)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        entry = self._entries.get(cmd_name)
+        return entry.load() if isinstance(entry, _Lazy) else entry
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in self._entries.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BitlensError as error:
+            print_error(error)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            print_error(f"{error.filename or 'output'}: {one_line(error)}")
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        raise SystemExit(1)
+
+
+cli = _LazyGroup(
+    "bitlens",
+    "k-bit vision models for small boards.",
+    {
+        "plates": _Lazy("edge.plates.commands:plates", "Read licence plates."),
+        "train": _LazyGroup(
+            "train",
+            "Train or fine-tune a model, and export it.",
+            {"plates": _Lazy("quant.plates.commands:train", "Train a plate model.", "train")},
+        ),
+        "eval": _LazyGroup(
+            "eval",
+            "Measure accuracy on labelled data.",
+            {"plates": _Lazy("edge.plates.commands:evaluate", "Measure whole-plate accuracy.")},
+        ),
+        "export": _Lazy("export.commands:export", "Write a model in another format."),
+        "info": _Lazy("edge.commands:info", "Show a model's parameters, bits, MACs and bytes."),
+        "bench": _Lazy("edge.commands:bench", "Measure frames a second on this device."),
+    },
+)
+click.version_option(__version__, prog_name="bitlens")(cli)
+
+
+def main() -> None:
+    # NumPy's BLAS starts a spinning thread for each core on import, and no pipeline needs them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    cli(prog_name="bitlens")
+
+
+if __name__ == "__main__":
+    main()
