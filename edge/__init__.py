@@ -1,0 +1,1 @@
+"""The runtime: engines, image and video input, and the pipelines. Never imports torch."""

@@ -1,0 +1,99 @@
+"""Runs a pipeline over a command line's sources, and prints and draws what it finds."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from tqdm import tqdm
+
+from bitlens.edge.cameras import public_name
+from bitlens.edge.console import Problems, print_json, printable
+from bitlens.edge.errors import InputError
+from bitlens.edge.images import save_image
+from bitlens.edge.sources import Frame, Source, expand, frames
+
+
+class PictureFolder:
+    """Saves drawn pictures under names that clash neither with their sources nor each other."""
+
+    def __init__(self, folder: Path, tag: str) -> None:
+        self._folder, self._tag = folder, tag
+        self._stems: dict[str, str] = {}
+        self._taken: set[str] = set()
+
+    def save(self, source: str, picture: np.ndarray, frame: int | None = None) -> None:
+        if source not in self._stems:
+            stem = wanted = re.sub(r"[^\w.-]+", "_", Path(source).stem)[-60:].lstrip(".") or "image"
+            copies = 1
+            while stem.lower() in self._taken:
+                copies += 1
+                stem = f"{wanted}~{copies}"
+            self._stems[source] = stem
+            self._taken.add(stem.lower())
+        number = "" if frame is None else f".{frame:06}"
+        save_image(self._folder / f"{self._stems[source]}{number}.{self._tag}.jpg", picture)
+
+
+class Batch:
+    """`read` gives dataclass results that have a `caption` and `corners`."""
+
+    def __init__(
+        self,
+        name: str,
+        read: Callable[[np.ndarray], Sequence[Any]],
+        as_json: bool,
+        draw: Path | None,
+    ) -> None:
+        self._name, self._read, self._as_json = name, read, as_json
+        self._pictures = PictureFolder(draw, name) if draw else None
+        self._problems = Problems()
+
+    def run(self, sources: Sequence[str]) -> None:
+        """Exits with status 1 if any source could not be read."""
+        # On a terminal the results are the progress, and a bar would only tangle with them.
+        quiet = True if sys.stdout.isatty() else None
+        with tqdm(unit=" frames", delay=2, disable=quiet, leave=False) as progress:
+            for source in self._expanded(sources):
+                try:
+                    with closing(frames(source)) as stream:
+                        for frame in stream:
+                            self._handle(frame)
+                            progress.update()
+                except InputError as error:
+                    self._report(source, error)
+        self._problems.exit()
+
+    def _expanded(self, sources: Sequence[str]) -> Iterator[Source]:
+        for source in sources:
+            try:
+                yield from expand(source)
+            except InputError as error:
+                self._report(source, error)
+
+    def _handle(self, frame: Frame) -> None:
+        results = self._read(frame.image)
+        if self._as_json:
+            found = [asdict(result) for result in results]
+            print_json({"source": frame.source, "frame": frame.index, self._name: found})
+        else:
+            place = printable(frame.source) + ("" if frame.is_still else f", frame {frame.index}")
+            for result in results:
+                click.echo(f"{place}: {printable(result.caption)}")
+            if frame.is_still and not results:
+                click.echo(f"{place}: no {self._name}")
+        if self._pictures and (results or frame.is_still):
+            from bitlens.edge.drawing import annotate
+
+            picture = annotate(frame.image, [(x.caption, x.corners) for x in results])
+            self._pictures.save(frame.source, picture, None if frame.is_still else frame.index)
+
+    def _report(self, source: Source, error: InputError) -> None:
+        if self._as_json:
+            print_json({"source": public_name(source), "error": str(error)})
+        self._problems.report(error)

@@ -1,0 +1,84 @@
+"""`bitlens info` and `bitlens bench`."""
+
+import itertools
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bitlens.edge.console import json_option, model_options, print_json, printable
+from bitlens.edge.errors import ModelError
+from bitlens.edge.model import DEFAULT, METADATA_FILE, Model
+from bitlens.edge.plates.reader import PlateReader
+from bitlens.edge.sources import frames
+from bitlens.edge.timing import describe_machine, peak_memory_mb, summarise, timed
+
+EXAMPLE = Path(__file__).parent / "plates" / "example.jpg"
+_MOST_BENCH_BYTES = 64_000_000  # of decoded frames, which a small board must hold
+
+
+@click.command()
+@click.argument("model", default=DEFAULT)
+@json_option
+def info(model: str, as_json: bool) -> None:
+    """Show a model's parameters, bit widths, arithmetic and bytes."""
+    opened = Model(model)
+    sizes = {file_format: opened.byte_count(file_format) for file_format in ("onnx", "tflite")}
+    if as_json:
+        print_json(opened.metadata | {"folder": str(opened.folder), "bytes": sizes})
+        return
+    try:
+        lines = _describe(opened, sizes)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ModelError(f"{opened.folder / METADATA_FILE}: damaged: {error!r}") from error
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _describe(model: Model, sizes: dict[str, int]) -> list[str]:
+    metadata = model.metadata
+    lines = [f"{model.folder}: {metadata['task']}, {metadata['bits']}"]
+    for name, network in metadata["networks"].items():
+        shape = "×".join(map(str, network["input"].values()))
+        lines += [
+            f"{name}: {network['parameters']:,} parameters, "
+            f"{network['macs'] / 1e6:.1f} MMAC at {shape}",
+            f"  weight bits:     {network['weight_bits']}",
+            f"  activation bits: {network['activation_bits']}",
+        ]
+    lines += [f"{name} files: {size:,} bytes" for name, size in sizes.items() if size]
+    return lines + [f"trained on: {data}" for data in metadata.get("training_data", [])]
+
+
+@click.command()
+@click.argument("source", default=str(EXAMPLE))
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="How long.")
+@json_option
+@model_options
+def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
+    """Measure frames a second on this device, with decoding left out.
+
+    It reads the first frames of SOURCE again and again, or a bundled example.
+    """
+    reader, images = PlateReader(**options), []
+    for frame in frames(source):
+        images.append(frame.image)
+        reader.read(frame.image)  # the first read of each size prepares the engine
+        if sum(image.nbytes for image in images) > _MOST_BENCH_BYTES:
+            break
+    latencies, deadline = [], time.monotonic() + seconds
+    for image in itertools.cycle(images):
+        latencies.append(timed(reader.read, image)[1])
+        if time.monotonic() > deadline:
+            break
+    figures, memory, machine = summarise(latencies), peak_memory_mb(), describe_machine()
+    if as_json:
+        print_json(options | figures | {"peak_memory_mb": memory, "machine": machine})
+        return
+    click.echo(f"{machine}; engine {options['engine']}, threads {options['threads']}")
+    click.echo(
+        "{fps:.1f} FPS; mean {mean_ms:.2f} ms, p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms".format(
+            **figures
+        )
+        + (f"; peak memory {memory:.0f} MB" if memory else "")
+    )

@@ -1,0 +1,75 @@
+"""What every command shares: its options, its messages and its exit status."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from bitlens.edge.errors import BitlensError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FOLDER = click.Path(file_okay=False, path_type=Path)
+PATH = click.Path(path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
+
+
+def _checked_engine(context: click.Context, parameter: click.Parameter, engine: str) -> str:
+    from bitlens.edge.engines import engine_format
+
+    try:
+        engine_format(engine)
+    except BitlensError as error:
+        raise click.BadParameter(str(error)) from error
+    return engine
+
+
+def model_options(command: Command) -> Command:
+    """--model, --engine and --threads, as every pipeline's constructor takes them."""
+    for option in (
+        click.option("--threads", type=click.IntRange(1), default=1, help="CPU threads."),
+        click.option(
+            "--engine",
+            default="onnx",
+            callback=_checked_engine,
+            help="onnx, tflite, or onnx:PROVIDER such as onnx:cuda.",
+        ),
+        click.option("--model", default="default", help="A shipped model or a model folder."),
+    ):
+        command = option(command)
+    return command
+
+
+def printable(text: object) -> str:
+    """Text with control characters escaped, since a file's name could drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def print_json(record: object) -> None:
+    """One line of UTF-8, whatever the console's encoding."""
+    line = json.dumps(record, ensure_ascii=False) + "\n"
+    sys.stdout.buffer.write(line.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+def print_error(error: object) -> None:
+    over_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
+    click.echo(f"{over_progress_bar}error: {printable(error)}", err=True)
+
+
+class Problems:
+    """Reports bad inputs as they come, so that the batch goes on and then exits with status 1."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def report(self, error: BitlensError) -> None:
+        self.count += 1
+        print_error(error)
+
+    def exit(self) -> None:
+        sys.exit(1 if self.count else 0)

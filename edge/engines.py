@@ -1,0 +1,101 @@
+"""One interface over onnxruntime and LiteRT."""
+
+import threading
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+import numpy as np
+
+from bitlens.edge.errors import EngineError, import_extra, one_line
+
+_CPU = "CPUExecutionProvider"
+_MOST_SHAPES = 8
+
+
+class Engine(Protocol):
+    def run(self, image: np.ndarray) -> np.ndarray:
+        """Height × width × channels uint8 in, rows × columns × channels float32 out.
+
+        Safe to call from several threads.
+        """
+
+
+def engine_format(engine: str) -> str:
+    """The file format that `onnx`, `onnx:PROVIDER` or `tflite` runs."""
+    if engine == "tflite" or engine.partition(":")[0] == "onnx":
+        return engine.partition(":")[0]
+    raise EngineError(f"unknown engine {engine!r}: use onnx, onnx:PROVIDER or tflite")
+
+
+def open_engine(content: bytes, engine: str = "onnx", threads: int = 1) -> Engine:
+    if not isinstance(threads, int) or threads < 1:
+        raise EngineError(f"threads must be a whole number from 1 up, not {threads!r}")
+    if engine_format(engine) == "tflite":
+        return _LiteEngine(content, threads)
+    return _OnnxEngine(content, threads, engine.partition(":")[2] or _CPU)
+
+
+class _OnnxEngine:
+    def __init__(self, content: bytes, threads: int, wanted: str) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        installed = {
+            name.removesuffix("ExecutionProvider").lower(): name
+            for name in onnxruntime.get_available_providers()
+        }
+        provider = installed.get(wanted.lower().removesuffix("executionprovider"))
+        if provider is None:
+            raise EngineError(
+                f"onnxruntime has no provider {wanted!r} here: it has {', '.join(installed)}"
+            )
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_mem_pattern = False  # it would keep a plan for every frame size ever seen
+        options.log_severity_level = 3
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, [provider], enable_fallback=False
+            )
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise EngineError(f"{provider} cannot load the model: {one_line(error)}") from error
+        if provider not in self._session.get_providers():
+            raise EngineError(f"{provider} is installed but cannot run here")
+        self._input = self._session.get_inputs()[0].name
+        self._outputs = [self._session.get_outputs()[0].name]
+
+    def run(self, image: np.ndarray) -> np.ndarray:
+        return self._session.run(self._outputs, {self._input: image[None]})[0][0]
+
+
+class _LiteEngine:
+    def __init__(self, content: bytes, threads: int) -> None:
+        legacy = not find_spec("ai_edge_litert") and find_spec("tflite_runtime")
+        package = "tflite_runtime" if legacy else "ai_edge_litert"
+        self._module = import_extra(f"{package}.interpreter", "tflite")
+        self._content, self._threads = content, threads
+        self._lock = threading.Lock()
+        # Resizing an interpreter is slow, so there is one for each recent shape.
+        self._prepared = lru_cache(_MOST_SHAPES)(self._prepare)
+
+    def run(self, image: np.ndarray) -> np.ndarray:
+        signed = (image[None] ^ np.uint8(128)).view(np.int8)
+        with self._lock:
+            interpreter, source, result = self._prepared(signed.shape)
+            interpreter.set_tensor(source, signed)
+            interpreter.invoke()
+            return interpreter.get_tensor(result)[0]
+
+    def _prepare(self, shape: tuple[int, ...]) -> tuple[Any, int, int]:
+        try:
+            interpreter = self._module.Interpreter(
+                model_content=self._content, num_threads=self._threads
+            )
+            source = interpreter.get_input_details()[0]["index"]
+            interpreter.resize_tensor_input(source, shape)
+            interpreter.allocate_tensors()
+        except (RuntimeError, ValueError) as error:
+            raise EngineError(f"LiteRT cannot load the model: {one_line(error)}") from error
+        return interpreter, source, interpreter.get_output_details()[0]["index"]

@@ -1,0 +1,46 @@
+"""The errors that users are meant to see. Each message is one line: what failed, and why."""
+
+import importlib
+from types import ModuleType
+
+
+class BitlensError(Exception):
+    """Base of every error that bitlens raises on purpose."""
+
+
+class InputError(BitlensError, ValueError):
+    """An image, video, label or option that cannot be used."""
+
+
+class ModelError(BitlensError, ValueError):
+    """A model that is missing, damaged, or made for something else."""
+
+
+class EngineError(BitlensError):
+    """An engine or provider that cannot run here."""
+
+
+class ExportError(BitlensError):
+    """A network that cannot be exported, or an export that disagrees with its reference."""
+
+
+class MissingExtraError(BitlensError, ImportError):
+    """An optional dependency that is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that needs an optional extra, or say which extra to install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name} is not installed: add the [{extra}] extra, "
+            f"with pip install '.[{extra}]' in a clone of bitlens"
+        ) from error
+
+
+def one_line(error: BaseException) -> str:
+    """A library's error as a cause that fits in our own message."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    return " ".join(str(error).split()) or type(error).__name__

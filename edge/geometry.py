@@ -1,0 +1,75 @@
+"""Quadrilaterals and resampling.
+
+A quad is a 4×2 float32 array, clockwise from the top left. Coordinates measure from the image's
+edge, so the first pixel's centre is (0.5, 0.5) and scaling an image just scales its quads.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+
+def box_quad(left: float, top: float, right: float, bottom: float) -> np.ndarray:
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float32)
+
+
+UNIT_SQUARE = box_quad(0, 0, 1, 1)
+
+
+def image_quad(image: np.ndarray) -> np.ndarray:
+    return box_quad(0, 0, image.shape[1], image.shape[0])
+
+
+def quad_size(quad: np.ndarray) -> tuple[float, float]:
+    """The mean width and mean height."""
+    a, b, c, d = quad.tolist()
+    return (math.dist(a, b) + math.dist(d, c)) / 2, (math.dist(a, d) + math.dist(b, c)) / 2
+
+
+def project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Points through a 3×3 homography."""
+    return cv2.perspectiveTransform(points[None], matrix)[0]
+
+
+def within(quad: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    """Points given in fractions of a quad's own width and height, in the quad's coordinates."""
+    return project(fractions, cv2.getPerspectiveTransform(UNIT_SQUARE, quad))
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> float:
+    """The share of the smaller quad's bounding box that lies inside the other's."""
+    area, spans = [1.0, 1.0], 1.0
+    for a, b in zip(first.T.tolist(), second.T.tolist(), strict=True):
+        spans *= max(0.0, min(max(a), max(b)) - max(min(a), min(b)))
+        area = [area[0] * (max(a) - min(a)), area[1] * (max(b) - min(b))]
+    return spans / max(min(area), 1e-6)
+
+
+def resample(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize without aliasing: linearly to twice the size, then by averaging pairs.
+
+    `INTER_AREA` alone gives much the same picture, but is five times slower at odd ratios.
+    """
+    if image.shape[1] < 1.5 * width:
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+    doubled = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def warp_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The homography between two quads as OpenCV's warps want it, from pixel centres."""
+    return cv2.getPerspectiveTransform(source - np.float32(0.5), target - np.float32(0.5))
+
+
+def rectify(
+    image: np.ndarray, quad: np.ndarray, width: int, height: int, border: int = cv2.BORDER_REPLICATE
+) -> np.ndarray:
+    """Cut a quad out as an upright rectangle. The cost does not depend on the image's size."""
+    oversampling = 2 if quad_size(quad)[0] > 1.5 * width else 1
+    size = (width * oversampling, height * oversampling)
+    matrix = warp_matrix(quad, box_quad(0, 0, *size))
+    cut = cv2.warpPerspective(image, matrix, size, flags=cv2.INTER_LINEAR, borderMode=border)
+    if oversampling == 1:
+        return cut
+    return cv2.resize(cut, (width, height), interpolation=cv2.INTER_AREA)

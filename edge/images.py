@@ -1,0 +1,107 @@
+"""Still images: from a path, encoded bytes or an array to one BGR array, and back to a file."""
+
+import io
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from bitlens.edge.errors import InputError, one_line
+from bitlens.edge.files import write_atomically
+
+ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
+
+MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's photos
+MAX_SIDE = 32_000  # OpenCV's warps address pixels with 16 bits
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .gif .ppm .pgm .heic .heif".split()
+)
+# Never a format such as EPS, which Pillow would hand to another program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
+HEADER_BYTES = 16
+
+
+def load_image(image: ImageLike) -> np.ndarray:
+    """An upright, contiguous height × width × 3 uint8 array in BGR order."""
+    if isinstance(image, np.ndarray):
+        return _from_array(image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        return _decode(io.BufferedReader(io.BytesIO(image)), "image bytes")
+    if not isinstance(image, str | os.PathLike):
+        raise InputError(f"expected a path, bytes or a NumPy array, not {type(image).__name__}")
+    try:
+        with open(image, "rb") as file:
+            return _decode(file, os.fspath(image))
+    except OSError as error:
+        raise InputError(f"{os.fspath(image)}: {one_line(error)}") from error
+
+
+def save_image(path: Path, image: np.ndarray) -> None:
+    """Write a BGR array in the format that the suffix names, whole or not at all."""
+    write_atomically(path, cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def _from_array(array: np.ndarray) -> np.ndarray:
+    channels = array.shape[2] if array.ndim == 3 else 1
+    if array.dtype != np.uint8:
+        raise InputError(f"image array: expected uint8 values, not {array.dtype}")
+    if array.ndim not in (2, 3) or channels not in (1, 3, 4) or array.size == 0:
+        raise InputError(
+            f"image array: expected height × width (grey), × 3 (BGR) or × 4 (BGRA), "
+            f"not shape {array.shape}"
+        )
+    _check_size(array.shape[1], array.shape[0], "image array")
+    array = np.ascontiguousarray(array)
+    if channels == 3:
+        return array
+    return cv2.cvtColor(array, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
+
+
+def _check_size(width: int, height: int, name: str) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise InputError(
+            f"{name}: {width}×{height} is over the limit of {MAX_PIXELS // 10**6} megapixels "
+            f"and {MAX_SIDE:,} pixels a side"
+        )
+
+
+def _decode(file: io.BufferedReader, name: str) -> np.ndarray:
+    # Pillow, unlike OpenCV, gives the size before decoding and refuses a truncated file.
+    header = file.peek(HEADER_BYTES)
+    if not header:
+        raise InputError(f"{name}: the file is empty")
+    try:
+        with _open(file, header) as picture:
+            _check_size(*picture.size, name)
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _to_bgr(picture)
+    except InputError:
+        raise
+    except UnidentifiedImageError as error:
+        raise InputError(f"{name}: not an image in a known format") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise InputError(f"{name}: damaged or truncated image: {one_line(error)}") from error
+
+
+def _open(file: io.BufferedReader, header: bytes) -> Image.Image:
+    if header[8:12] in _HEIF_BRANDS:
+        import pi_heif  # only those who open such files pay for the import
+
+        pi_heif.register_heif_opener()
+        return Image.open(file, formats=["HEIF"])
+    return Image.open(file, formats=_FORMATS)
+
+
+def _to_bgr(picture: Image.Image) -> np.ndarray:
+    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
+        return _from_array((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode == "P":
+        picture = picture.convert("RGBA")
+    if picture.mode != "RGB":
+        picture = picture.convert("RGB")
+    return cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)

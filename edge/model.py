@@ -1,0 +1,87 @@
+"""A model folder: networks in each format, and the metadata that lists them."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from bitlens.edge.engines import Engine, engine_format, open_engine
+from bitlens.edge.errors import ModelError, one_line
+
+FORMAT = 1
+METADATA_FILE = "model.json"
+SHIPPED_MODELS = Path(__file__).parent / "models"
+DEFAULT = "default"
+_REQUIRED = {"task": str, "bits": str, "networks": dict, "files": dict}
+
+
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def shipped_folder(name: str, task: str | None) -> Path:
+    return SHIPPED_MODELS / ((task or "plates") if name == DEFAULT else name)
+
+
+class Model:
+    """Opens a shipped model by name, or anyone's by path. With a task, it must be for that task."""
+
+    def __init__(self, model: str | os.PathLike[str] = DEFAULT, task: str | None = None) -> None:
+        names = [DEFAULT, *sorted(path.name for path in SHIPPED_MODELS.iterdir())]
+        # A folder that the user trained wins over a shipped model of the same name.
+        is_own = model != DEFAULT and Path(model, METADATA_FILE).exists()
+        self.is_shipped = model in names and not is_own
+        self.folder = shipped_folder(str(model), task) if self.is_shipped else Path(model)
+        if not self.folder.is_dir():
+            raise ModelError(
+                f"{model}: not a model folder, nor a shipped model ({', '.join(names)})"
+            )
+        self.metadata = self._read_metadata()
+        if task and self.metadata["task"] != task:
+            raise ModelError(f"{self.folder}: a model for {self.metadata['task']}, not for {task}")
+
+    def read(self, name: str) -> bytes:
+        """One of the model's files. A changed byte would give wrong results, so it is checked."""
+        path = self.folder / name
+        if name not in self.metadata["files"] or path.name != name:
+            raise ModelError(f"{path}: not part of this model")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise ModelError(f"{path}: {one_line(error)}") from error
+        if fingerprint(content) != self.metadata["files"][name]:
+            raise ModelError(f"{path}: damaged or replaced: it does not match {METADATA_FILE}")
+        return content
+
+    def engine(self, network: str, engine: str, threads: int) -> Engine:
+        file_format = engine_format(engine)
+        name = f"{network}.{file_format}"
+        if name not in self.metadata["files"]:
+            raise ModelError(
+                f"{self.folder}: has no {name}: write it with bitlens export --to {file_format}"
+            )
+        return open_engine(self.read(name), engine, threads)
+
+    def byte_count(self, file_format: str) -> int:
+        names = [name for name in self.metadata["files"] if name.endswith(f".{file_format}")]
+        return sum(len(self.read(name)) for name in names)
+
+    def _read_metadata(self) -> dict[str, Any]:
+        path = self.folder / METADATA_FILE
+        try:
+            metadata = json.loads(path.read_bytes())
+        except FileNotFoundError as error:
+            raise ModelError(f"{self.folder}: not a bitlens model: no {METADATA_FILE}") from error
+        except (OSError, ValueError) as error:
+            raise ModelError(f"{path}: damaged: {one_line(error)}") from error
+        if not isinstance(metadata, dict) or not isinstance(metadata.get("format"), int):
+            raise ModelError(f"{path}: not a bitlens model: it has no format version")
+        if metadata["format"] != FORMAT:
+            raise ModelError(
+                f"{path}: format {metadata['format']}, but this bitlens reads {FORMAT}"
+            )
+        for key, kind in _REQUIRED.items():
+            if not isinstance(metadata.get(key), kind):
+                raise ModelError(f"{path}: damaged: {key!r} is missing")
+        return metadata

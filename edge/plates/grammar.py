@@ -1,0 +1,82 @@
+"""CTC decoding that only spells what a region's patterns allow."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from bitlens.edge.plates.region import Region
+
+BLANK = 0  # symbol i of the alphabet is class i + 1
+_BEAM_WIDTH = 8
+_LEAST_SYMBOL_CHANCE = 1e-3
+_LEAST_PREFIX_CHANCE = 1e-5
+
+
+class Grammar:
+    """A prefix beam search (Hannun et al., 2014) over the patterns of a region."""
+
+    def __init__(self, region: Region) -> None:
+        self._region = region
+        self._patterns = list(dict.fromkeys(style.pattern for style in region.styles))
+        # For each place and shape, one bit for every pattern that allows it there.
+        longest = max(map(len, self._patterns))
+        self._allowed: list[dict[str, int]] = [{} for _ in range(longest + 1)]
+        for index, pattern in enumerate(self._patterns):
+            for allowed, symbols in zip(self._allowed, pattern, strict=False):
+                for shape in region.shapes_of(symbols):
+                    allowed[shape] = allowed.get(shape, 0) | 1 << index
+
+    def decode(self, logits: np.ndarray) -> dict[str, float]:
+        """The likely valid texts with their probabilities, from steps × classes logits.
+
+        Probabilities are not renormalised: what the network gives to invalid texts is lost,
+        which is how lettering that is not a plate gets a low score.
+        """
+        # Each prefix maps to its chance of ending in a blank, and of ending in its last symbol.
+        beams = {"": [1.0, 0.0]}
+        fitting = {"": (1 << len(self._patterns)) - 1}
+        for blank_chance, options in self._steps(logits):
+            grown: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+            for prefix, (after_blank, after_symbol) in beams.items():
+                either = after_blank + after_symbol
+                grown[prefix][0] += either * blank_chance
+                for shape, chance in options:
+                    repeats = prefix.endswith(shape)
+                    if repeats:
+                        grown[prefix][1] += after_symbol * chance
+                    if patterns := fitting[prefix] & self._allowed[len(prefix)].get(shape, 0):
+                        fitting[prefix + shape] = patterns
+                        grown[prefix + shape][1] += (after_blank if repeats else either) * chance
+            kept = [beam for beam in grown.items() if sum(beam[1]) > _LEAST_PREFIX_CHANCE]
+            if len(kept) > _BEAM_WIDTH:
+                kept = sorted(kept, key=lambda beam: -sum(beam[1]))[:_BEAM_WIDTH]
+            beams = dict(kept)
+        return {
+            text: sum(chances)
+            for shapes, chances in beams.items()
+            if (text := self._spell(shapes, fitting[shapes]))
+        }
+
+    def _steps(self, logits: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
+        chances = np.exp(logits - logits.max(axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
+        steps: list[tuple[float, list[tuple[str, float]]]] = [
+            (chance, []) for chance in chances[:, BLANK].tolist()
+        ]
+        symbols = chances[:, BLANK + 1 :]
+        likely = np.nonzero(symbols > _LEAST_SYMBOL_CHANCE)
+        for step, index, chance in zip(
+            likely[0].tolist(), likely[1].tolist(), symbols[likely].tolist(), strict=True
+        ):
+            steps[step][1].append((self._region.alphabet[index], chance))
+        return steps
+
+    def _spell(self, shapes: str, fitting: int) -> str | None:
+        """The text that the first complete pattern makes of these shapes."""
+        for index, pattern in enumerate(self._patterns):
+            if fitting >> index & 1 and len(pattern) == len(shapes):
+                return "".join(
+                    shape if shape in place else place[self._region.shapes_of(place).index(shape)]
+                    for shape, place in zip(shapes, pattern, strict=True)
+                )
+        return None

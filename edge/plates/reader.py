@@ -1,0 +1,101 @@
+"""The plate pipeline."""
+
+import os
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bitlens.edge.errors import ModelError
+from bitlens.edge.geometry import image_quad, overlap
+from bitlens.edge.images import ImageLike, load_image
+from bitlens.edge.model import DEFAULT, Model
+from bitlens.edge.plates.finder import Candidate, Finder
+from bitlens.edge.plates.region import Region
+from bitlens.edge.plates.speller import Speller
+
+TASK = "plates"
+SAME_PLACE = 0.5  # the overlap at which two reads are of one plate
+_LEAST_CONFIDENCE = 0.15
+_LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
+_SETTLED = 0.9
+_CROP_ASPECTS = (1.3, 6.0)
+_SMALLEST_CROP = 30
+
+
+@dataclass(frozen=True)
+class Plate:
+    text: str  # without a separator: 京QM86H8
+    confidence: float  # an estimate of the chance that the whole text is right
+    kind: str
+    corners: tuple[tuple[float, float], ...]  # source pixels, clockwise from the top left
+
+    @property
+    def caption(self) -> str:
+        return f"{self.text} {self.confidence:.2f} {self.kind}"
+
+
+class PlateReader:
+    """Finds and reads every licence plate in a picture. Safe to call from several threads.
+
+    `model` is a shipped model's name or a model folder. `engine` is `onnx`, `tflite`, or
+    `onnx:PROVIDER` such as `onnx:cuda`. `threads` bounds the engine and also OpenCV, which has one
+    setting for the whole process.
+    """
+
+    def __init__(
+        self, model: str | os.PathLike[str] = DEFAULT, engine: str = "onnx", threads: int = 1
+    ) -> None:
+        self.model = Model(model, TASK)
+        self.region = Region.of(self.model)
+        try:
+            strip = self.model.metadata["networks"]["reader"]["input"]
+            size = int(strip["height"]), int(strip["width"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise ModelError(
+                f"{self.model.folder}: damaged: no input size for the reader"
+            ) from error
+        self._finder = Finder(self.model.engine("finder", engine, threads), self.region)
+        self._speller = Speller(self.model.engine("reader", engine, threads), self.region, *size)
+        cv2.setNumThreads(threads)
+
+    def read(self, image: ImageLike) -> list[Plate]:
+        """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
+        pixels = load_image(image)
+        plates: list[Plate] = []
+        for quad in self._finder.scan(pixels):
+            if any(plate.confidence > _SETTLED and _covers(plate, quad) for plate in plates):
+                continue
+            if candidate := self._finder.look_closely(pixels, quad):
+                plates += self._read_candidate(pixels, candidate)
+        if _could_be_crop(pixels) and all(plate.confidence < _SETTLED for plate in plates):
+            whole = Candidate(image_quad(pixels), 0.0, list(self.region.foldings), None)
+            plates += self._read_candidate(pixels, whole)
+        return one_for_each_place(plates)
+
+    def _read_candidate(self, pixels: np.ndarray, candidate: Candidate) -> list[Plate]:
+        spelling = self._speller.spell(pixels, candidate.quad, candidate.foldings)
+        least = _LEAST_CONFIDENCE if candidate.score > 0.5 else _LEAST_CONFIDENCE_UNSEEN
+        if spelling is None or spelling.chance < least:
+            return []
+        kind = self.region.kind_of(spelling.text, spelling.folding, candidate.colour)
+        corners = tuple((round(x, 1), round(y, 1)) for x, y in candidate.quad.tolist())
+        return [Plate(spelling.text, round(spelling.chance, 4), kind, corners)]
+
+
+def one_for_each_place(plates: list[Plate]) -> list[Plate]:
+    """The surest read at each place, surest first."""
+    kept: list[Plate] = []
+    for plate in sorted(plates, key=lambda plate: -plate.confidence):
+        if not any(_covers(other, np.array(plate.corners)) for other in kept):
+            kept.append(plate)
+    return kept
+
+
+def _covers(plate: Plate, quad: np.ndarray) -> bool:
+    return overlap(np.array(plate.corners), quad) > SAME_PLACE
+
+
+def _could_be_crop(pixels: np.ndarray) -> bool:
+    height, width = pixels.shape[:2]
+    return width >= _SMALLEST_CROP and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]

@@ -1,0 +1,60 @@
+"""Whole-plate accuracy on labelled pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bitlens.edge.geometry import overlap
+from bitlens.edge.plates.labels import Label, LabelledImage
+from bitlens.edge.plates.reader import SAME_PLACE, Plate, one_for_each_place
+
+
+@dataclass(frozen=True)
+class Failure:
+    image: LabelledImage
+    label: Label
+    read: str | None  # what was read in the plate's place
+
+
+@dataclass
+class Score:
+    """A labelled plate is right if its whole text is returned, with one read for each place.
+
+    Reads elsewhere do not count against it, since pictures may hold unlabelled plates.
+    """
+
+    plates: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+    def add(self, image: LabelledImage, reads: Sequence[Plate]) -> list[Failure]:
+        """Count one picture, and return its failures."""
+        unused, missed = one_for_each_place(list(reads)), []
+        for label in image.labels:
+            if match := next((read for read in unused if read.text == label.text), None):
+                unused.remove(match)
+            else:
+                missed.append(label)
+        failures = [Failure(image, label, _read_at(label, unused)) for label in missed]
+        self.plates += len(image.labels)
+        self.failures += failures
+        return failures
+
+    @property
+    def right(self) -> int:
+        return self.plates - len(self.failures)
+
+    @property
+    def misread(self) -> int:
+        return sum(failure.read is not None for failure in self.failures)
+
+    @property
+    def accuracy(self) -> float:
+        return self.right / self.plates
+
+
+def _read_at(label: Label, reads: list[Plate]) -> str | None:
+    for read in reads:
+        if label.corners is None or overlap(label.corners, np.array(read.corners)) > SAME_PLACE:
+            return read.text
+    return None

@@ -1,0 +1,64 @@
+"""Reading the text of a plate whose corners are known."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from bitlens.edge.engines import Engine
+from bitlens.edge.geometry import box_quad, within
+from bitlens.edge.plates.grammar import Grammar
+from bitlens.edge.plates.region import Region
+from bitlens.edge.plates.strip import cut_strip
+
+_SURE = 0.98
+_HOPELESS = 0.002
+# Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
+_OTHER_VIEWS = (
+    box_quad(-0.035, -0.06, 1.01, 1.06),
+    box_quad(0.01, 0.06, 0.99, 0.94),
+    box_quad(-0.02, -0.04, 1.035, 0.96),
+    box_quad(-0.008, 0.04, 1.0, 1.04),
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    text: str
+    chance: float
+    folding: str
+
+
+class Speller:
+    def __init__(self, engine: Engine, region: Region, height: int, width: int) -> None:
+        self._engine, self._region, self._size = engine, region, (height, width)
+        self._grammar = Grammar(region)
+
+    def spell(self, image: np.ndarray, quad: np.ndarray, foldings: list[str]) -> Spelling | None:
+        """The likeliest valid text under any of these foldings, tried in order."""
+        best = None
+        for folding in foldings:
+            spelling = self._spell_as(image, quad, folding)
+            if spelling and (best is None or spelling.chance > best.chance):
+                best = spelling
+            if best and best.chance > 0.5:
+                break
+        return best
+
+    def _spell_as(self, image: np.ndarray, quad: np.ndarray, folding: str) -> Spelling | None:
+        chances, views = Counter(self._chances(image, quad, folding)), 1
+        for view in _OTHER_VIEWS:
+            best = max(chances.values(), default=0) / views
+            if best > _SURE or (views > 1 and best < _HOPELESS):
+                break
+            chances.update(self._chances(image, within(quad, view), folding))
+            views += 1
+        if not chances:
+            return None
+        text, total = chances.most_common(1)[0]
+        return Spelling(text, min(1.0, total / views), folding)
+
+    def _chances(self, image: np.ndarray, quad: np.ndarray, folding: str) -> dict[str, float]:
+        strip = cut_strip(image, quad, self._region.foldings[folding], *self._size)
+        logits = self._engine.run(strip).reshape(-1, len(self._region.alphabet) + 1)
+        return self._grammar.decode(logits)
