@@ -1,0 +1,1 @@
+"""The integer graph, its reference interpreter, and the file formats written from it."""
