@@ -1,0 +1,1 @@
+"""Training: DoReFa quantizers, layers, one trainer, and a subpackage for each task."""

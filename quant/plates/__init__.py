@@ -1,0 +1,1 @@
+"""Training the plate finder and the plate reader."""

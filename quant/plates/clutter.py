@@ -1,0 +1,99 @@
+"""Things that are not plates, though they may look it: lettering, signs, clocks and grilles."""
+
+import string
+from random import Random
+
+import cv2
+import numpy as np
+
+from bitlens.quant.camera import add_noise
+from bitlens.quant.plates.glyphs import ink_of, system_fonts
+
+_LINE_COUNT = 1200
+# GB 2312's first level: the 3,755 commonest characters, less its incomplete last row.
+_COMMON_CHINESE = bytes(
+    byte for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF) for byte in (row, cell)
+).decode("gb2312")
+_SIGN_COLOURS = ((150, 60, 10), (20, 180, 235), (240, 240, 240), (25, 25, 25), (90, 150, 30))
+
+
+def _random_line(rng: Random, chinese: bool) -> str:
+    def some(symbols: str, least: int, most: int) -> str:
+        return "".join(rng.choices(symbols, k=rng.randint(least, most)))
+
+    lines = [
+        some(string.digits, 4, 11),
+        some(string.ascii_uppercase, 3, 9),
+        some(string.ascii_letters + " ", 5, 14).strip() + "a",
+        f"20{some(string.digits, 2, 2)}-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}",
+        ":".join(f"{rng.randrange(60):02}" for _ in range(3)),
+        f"{some(string.ascii_uppercase, 1, 3)} {some(string.digits, 2, 4)}",
+    ]
+    if chinese:
+        lines += [some(_COMMON_CHINESE, 2, 8) for _ in range(4)]
+        lines += [some(_COMMON_CHINESE, 2, 4) + some(string.digits, 2, 8) for _ in range(2)]
+    return rng.choice(lines)
+
+
+def random_colour(rng: Random) -> tuple[int, int, int]:
+    if rng.random() < 0.4:
+        return rng.choice(_SIGN_COLOURS)
+    grey = rng.randint(0, 255)
+    blue, green, red = (min(255, max(0, grey + round(rng.gauss(0, 45)))) for _ in range(3))
+    return blue, green, red
+
+
+class Clutter:
+    """Generated look-alikes, and pieces of the user's own plate-free pictures."""
+
+    def __init__(self, negatives: list[np.ndarray]) -> None:
+        self._negatives = negatives
+        rng, fonts = Random(0), system_fonts()
+        chinese = [path for path, has in fonts.items() if has >= set(_COMMON_CHINESE)]
+        paths = rng.choices([*fonts, *chinese * 3], k=_LINE_COUNT)
+        self._lines = [ink_of(_random_line(rng, path in chinese), path, 32) for path in paths]
+
+    def piece(self, rng: Random) -> np.ndarray:
+        """A small BGR picture, roughly of a plate's shape."""
+        lot = rng.random()
+        if self._negatives and lot < 0.4:
+            picture = rng.choice(self._negatives)
+            height = min(picture.shape[0], rng.randint(36, 120))
+            width = min(picture.shape[1], height * 4)
+            top = rng.randint(0, picture.shape[0] - height)
+            left = rng.randint(0, picture.shape[1] - width)
+            return picture[top : top + height, left : left + width]
+        return self._grille(rng) if lot > 0.88 else self._sign(rng)
+
+    def backdrop(self, rng: Random, width: int, height: int) -> np.ndarray:
+        """Coloured shapes, for when there is no photo to use."""
+        picture = np.full((height, width, 3), random_colour(rng), np.uint8)
+        for _ in range(rng.randint(2, 14)):
+            start, end = ((rng.randrange(width), rng.randrange(height)) for _ in range(2))
+            if rng.random() < 0.5:
+                cv2.rectangle(picture, start, end, random_colour(rng), rng.choice((-1, -1, 1, 2)))
+            else:
+                cv2.line(picture, start, end, random_colour(rng), rng.randint(1, 9), cv2.LINE_AA)
+        return add_noise(rng, picture, rng.uniform(0, 30), rng.choice((0.7, 1.5, 4, 10)))
+
+    def _sign(self, rng: Random) -> np.ndarray:
+        ink = rng.choice(self._lines)
+        if rng.random() < 0.25:
+            ink = np.vstack(
+                [np.pad(cv2.resize(line, (120, 22)), 4) for line in (ink, rng.choice(self._lines))]
+            )
+        margin = rng.randint(2, 12)
+        ink = cv2.copyMakeBorder(ink, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
+        if rng.random() < 0.3:
+            cv2.rectangle(ink, (1, 1), (ink.shape[1] - 2, ink.shape[0] - 2), 255, 1)
+        ground = np.array(random_colour(rng))
+        colour = np.full(3, 20 if ground.mean() > 110 else 240)
+        shades = np.linspace(ground, colour, 256).astype(np.uint8)
+        return cv2.applyColorMap(ink, shades[:, None])
+
+    def _grille(self, rng: Random) -> np.ndarray:
+        picture = np.full((40, 128, 3), random_colour(rng), np.uint8)
+        colour, thickness, slant = random_colour(rng), rng.randint(1, 7), rng.randint(-6, 6)
+        for x in range(rng.randint(0, 9), 128, thickness + rng.randint(3, 16)):
+            cv2.line(picture, (x, 5), (x + slant, 35), colour, thickness, cv2.LINE_AA)
+        return picture

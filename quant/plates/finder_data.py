@@ -1,0 +1,178 @@
+"""The finder's training pictures: collages of scenes at every scale, with plates swapped in."""
+
+import math
+from dataclasses import dataclass, replace
+from random import Random
+
+import cv2
+import numpy as np
+
+from bitlens.edge.geometry import box_quad, image_quad, overlap, quad_size, within
+from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, LARGEST_PLATE, SMALLEST_PLATE
+from bitlens.quant import camera
+from bitlens.quant.plates.clutter import Clutter, random_colour
+from bitlens.quant.plates.dataset import Picture, Split
+from bitlens.quant.plates.renderer import PlateRenderer, covering_quad, paste
+
+WIDTH, HEIGHT = 192, 128
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A plate in a collage."""
+
+    quad: np.ndarray
+    folding: str
+    colour: str | None  # None where it is not known
+    exact: bool = True  # whether the corners are the plate's own
+    whole: bool = True  # a plate that is cut off counts neither as found nor as false
+    grey: bool = False
+
+
+def _moved(quad: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    return cv2.transform(quad[None], affine)[0]
+
+
+def _pose(rng: Random, scale: float, degrees: float, skew: float) -> np.ndarray:
+    """A 2×3 matrix without translation."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    shear, stretch = rng.gauss(0, 0.12 * skew**1.3), math.exp(rng.gauss(0, 0.14 * skew**0.5))
+    return scale * np.array(
+        [[cos, (cos * shear - sin) * stretch, 0], [sin, (sin * shear + cos) * stretch, 0]]
+    )
+
+
+def _warp_onto(tile: np.ndarray, image: np.ndarray, affine: np.ndarray, border: int) -> None:
+    affine = affine.copy()
+    while math.hypot(*affine[:, 0]) < 0.6 and min(image.shape[:2]) >= 4:
+        even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
+        image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        affine[:, :2] *= 2
+    affine[:, 2] += affine[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV measures from pixel centres
+    tile[:] = cv2.warpAffine(image, affine, tile.shape[1::-1], tile.copy(), borderMode=border)
+
+
+class CollageMaker:
+    def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
+        self._scenes, self._crops = split.scenes, split.crops
+        self._renderer, self._clutter = renderer, clutter
+
+    def sample(self, rng: Random) -> tuple[np.ndarray, list[Target]]:
+        canvas, targets = self._background(rng), []
+        for left, top, right, bottom in self._tiles(rng):
+            tile = canvas[top:bottom, left:right]
+            found = self._fill(rng, tile) if rng.random() < 0.85 else []
+            for _ in range(rng.choice((0, 0, 1) if found else (0, 1, 1, 2))):
+                self._add_clutter(rng, tile, found)
+            grey = rng.random() < 0.18
+            shot = camera.shift_colours(rng, tile, grey)
+            if rng.random() < 0.25:
+                shot = camera.light_unevenly(rng, shot)
+            tile[:] = camera.expose(rng, shot)
+            origin = np.array([left, top], np.float32)
+            targets += [replace(x, quad=x.quad + origin, grey=grey) for x in found]
+        canvas = camera.blur(rng, canvas, rng.random() ** 3 * 1.1)
+        return camera.process(rng, canvas, severity=0.4), targets
+
+    def _tiles(self, rng: Random) -> list[tuple[int, int, int, int]]:
+        cut = rng.randint(56, WIDTH - 56)
+        tiles = []
+        for left, right in [(0, WIDTH)] if rng.random() < 0.15 else [(0, cut), (cut, WIDTH)]:
+            middle = rng.randint(52, HEIGHT - 52)
+            rows = [(0, HEIGHT)] if rng.random() < 0.25 else [(0, middle), (middle, HEIGHT)]
+            tiles += [(left, top, right, bottom) for top, bottom in rows]
+        return tiles
+
+    def _background(self, rng: Random) -> np.ndarray:
+        """The part of a photo above or below its plates, in any orientation."""
+        if not self._scenes or rng.random() < 0.12:
+            return self._clutter.backdrop(rng, WIDTH, HEIGHT)
+        scene = rng.choice(self._scenes)
+        heights = np.concatenate([plate.quad[:, 1] for plate in scene.plates])
+        parts = scene.image[: max(0, int(heights.min()) - 4)], scene.image[int(heights.max()) + 4 :]
+        part = parts[rng.random() * (len(parts[0]) + len(parts[1])) > len(parts[0])]
+        if len(part) < 16:
+            return self._clutter.backdrop(rng, WIDTH, HEIGHT)
+        degrees = rng.choice((0, 0, 0, 90, 180)) + rng.gauss(0, 10)
+        affine = _pose(rng, camera.log_uniform(rng, 0.25, 1.6), degrees, 1)
+        affine[:, 2] = -rng.random() * part.shape[1], -rng.random() * part.shape[0]
+        canvas = np.empty((HEIGHT, WIDTH, 3), np.uint8)
+        _warp_onto(canvas, part, affine, cv2.BORDER_REFLECT)
+        return cv2.cvtColor(canvas, cv2.COLOR_BGR2RGB) if rng.random() < 0.3 else canvas
+
+    def _fill(self, rng: Random, tile: np.ndarray) -> list[Target]:
+        """Put a car or a bare plate in the tile."""
+        scene = rng.choice(self._scenes) if self._scenes and rng.random() < 0.92 else None
+        plates = rng.sample(scene.plates, len(scene.plates)) if scene else []
+        targets = [Target(plate.quad, plate.folding, plate.colour) for plate in plates]
+        place = targets[0].quad if targets else box_quad(0, 0, 88, 28)
+        swap = None
+        if not scene or rng.random() < 0.5:
+            swap, swapped = self._other_plate(rng, place)
+            targets[:1] = [swapped]
+        affine = self._placement(rng, targets[0].quad, tile)
+        targets = [replace(target, quad=_moved(target.quad, affine)) for target in targets]
+        if scene:
+            _warp_onto(tile, scene.image, affine, cv2.BORDER_TRANSPARENT)
+        if swap is not None:
+            paste(tile, swap, targets[0].quad)
+        if rng.random() < 0.12:
+            self._cut_tightly(rng, tile, targets[0].quad)
+            del targets[1:]
+        bounds = image_quad(tile)
+        shares = [overlap(target.quad, bounds) for target in targets]
+        return [
+            replace(target, whole=share > 0.85 and quad_size(target.quad)[0] >= SMALLEST_PLATE - 2)
+            for target, share in zip(targets, shares, strict=True)
+            if share > 0.3
+        ]
+
+    def _other_plate(self, rng: Random, place: np.ndarray) -> tuple[np.ndarray, Target]:
+        """A rendered plate, or a real crop from another camera, to hang at this place."""
+        if self._crops and rng.random() < 0.15:
+            crop: Picture = rng.choice(self._crops)
+            quad = within(place, box_quad(-0.03, -0.08, 1.03, 1.08))
+            return crop.image, Target(quad, crop.plates[0].folding, None, exact=False)
+        style = self._renderer.random_style(rng)
+        plate = self._renderer.draw(rng, style, self._renderer.random_text(rng, style))
+        plate = cv2.convertScaleAbs(plate, alpha=rng.uniform(0.4, 1), beta=rng.uniform(0, 45))
+        plate = camera.blur(rng, plate, rng.uniform(0, 1.2))
+        quad = covering_quad(place, style.layout)
+        return plate, Target(quad, style.layout.folding, style.colour)
+
+    def _placement(self, rng: Random, quad: np.ndarray, tile: np.ndarray) -> np.ndarray:
+        """An affine map that puts the quad in the tile, at a size that the finder must know."""
+        room = np.array(tile.shape[1::-1])
+        slope = math.degrees(math.atan2(*(quad[1] - quad[0] + quad[2] - quad[3])[::-1]))
+        if rng.random() < 0.35:
+            width, degrees = CLOSE_LOOK_PLATE * math.exp(rng.gauss(0, 0.15)), rng.gauss(0, 5)
+        else:
+            width = camera.log_uniform(rng, SMALLEST_PLATE, LARGEST_PLATE * 1.2)
+            degrees = rng.gauss(0, rng.choice((4, 10, 20)))
+        scale = min(width, LARGEST_PLATE) / quad_size(quad)[0]
+        affine = _pose(rng, scale, degrees - slope, skew=rng.choice((1, 1, 1, 2.2)))
+        affine *= min(1.0, (room / np.ptp(_moved(quad, affine), axis=0)).min())
+        posed = _moved(quad, affine)
+        slack = room - np.ptp(posed, axis=0)
+        spot = np.array([min(1, max(0, rng.gauss(0.5, 0.3))) for _ in range(2)])
+        affine[:, 2] = slack * spot - posed.min(axis=0)
+        return affine
+
+    def _cut_tightly(self, rng: Random, tile: np.ndarray, quad: np.ndarray) -> None:
+        """Leave only a box around the plate: a crop, with the padding that the runtime adds."""
+        margin = np.ptp(quad, axis=0) * (0.6, 1) * rng.choice((0, 0.1, 0.3))
+        left, top = np.maximum(quad.min(axis=0) - margin * rng.uniform(-0.2, 1), 0).astype(int)
+        right, bottom = np.ceil(quad.max(axis=0) + margin * rng.uniform(-0.2, 1)).astype(int)
+        kept = tile[top:bottom, left:right].copy()
+        colour = (0, 0, 0) if rng.random() < 0.75 else random_colour(rng)
+        cv2.rectangle(tile, (0, 0), tile.shape[1::-1], colour, -1)
+        tile[top:bottom, left:right] = kept
+
+    def _add_clutter(self, rng: Random, tile: np.ndarray, targets: list[Target]) -> None:
+        piece = self._clutter.piece(rng)
+        width = camera.log_uniform(rng, 26, 110)
+        affine = _pose(rng, width / piece.shape[1], rng.gauss(0, 6), skew=1)
+        affine[:, 2] = rng.uniform(0, tile.shape[1] - width), rng.uniform(0, tile.shape[0] - 12)
+        quad = _moved(image_quad(piece), affine)
+        if all(overlap(quad, target.quad) == 0 for target in targets):
+            paste(tile, piece, quad)

@@ -1,0 +1,149 @@
+"""The reader's training strips: real plates, rendered ones in real surroundings, and clutter."""
+
+from collections import Counter
+from itertools import accumulate
+from random import Random
+
+import cv2
+import numpy as np
+
+from bitlens.edge.geometry import UNIT_SQUARE, box_quad, image_quad, quad_size, resample, within
+from bitlens.edge.plates.strip import cut_strip
+from bitlens.quant import camera
+from bitlens.quant.plates.clutter import Clutter
+from bitlens.quant.plates.dataset import Picture, Split
+from bitlens.quant.plates.networks import READER_SHAPE
+from bitlens.quant.plates.renderer import PlateRenderer, covering_quad, paste
+
+_PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.16, 0.04  # the rest is rendered
+_NARROWEST_PLATE = 44  # pixels, as the simulated camera sees it
+Sample = tuple[np.ndarray, str]
+
+
+class _Balanced:
+    """Draws rare first characters more often, or every blurred province would read as the
+    commonest one."""
+
+    def __init__(self, pictures: list[Picture]) -> None:
+        self.pictures = pictures
+        counts = Counter(picture.plates[0].text[0] for picture in pictures)
+        self._totals = list(accumulate(counts[p.plates[0].text[0]] ** -0.3 for p in pictures))
+
+    def choose(self, rng: Random) -> Picture:
+        return rng.choices(self.pictures, cum_weights=self._totals)[0]
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+
+
+def _misplace(rng: Random, quad: np.ndarray, amount: float, rows: int = 1) -> np.ndarray:
+    """Corners as an imperfect finder gives them."""
+    amount *= rng.choice((0.5, 1, 1, 1, 1.8))
+    left, right = rng.gauss(0, 0.018), rng.gauss(0, 0.018)
+    top, bottom = rng.gauss(0, 0.06), rng.gauss(0, 0.06)
+    wobble = [(rng.gauss(0, 0.008), rng.gauss(0, 0.035)) for _ in range(4)]
+    error = (box_quad(left, top, right, bottom) + np.array(wobble, np.float32)) * amount
+    # Further inside would cut off characters that the label still has.
+    inward = 1 - 2 * UNIT_SQUARE
+    error = np.minimum(error * inward, np.array([0.065, 0.2], np.float32)) * inward
+    error[:, 1] /= (rows + 1) / 2  # the same in millimetres, on a taller plate
+    return within(quad, UNIT_SQUARE + error)
+
+
+def _loose_box(rng: Random, quad: np.ndarray) -> np.ndarray:
+    """A box around a plate that is tilted inside it, as in a crop that a user cut."""
+    slope = rng.gauss(0, 0.25)
+    rise, fall = max(slope, 0), max(-slope, 0)
+    return within(
+        quad, np.array([(0, -rise), (1, -fall), (1, 1 + rise), (0, 1 + fall)], np.float32)
+    )
+
+
+class StripMaker:
+    def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
+        self._patches, self._crops = _Balanced(split.patches), _Balanced(split.crops)
+        self._renderer, self._clutter, self._region = renderer, clutter, renderer.region
+
+    def sample(self, rng: Random) -> Sample:
+        """A strip and its text, which is empty where there is no plate."""
+        lot = rng.random()
+        if lot < _CLUTTER_SHARE:
+            return self._not_a_plate(rng)
+        if lot < _CLUTTER_SHARE + _PATCH_SHARE + _CROP_SHARE:
+            patch_first = lot < _CLUTTER_SHARE + _PATCH_SHARE
+            order = (self._patches, self._crops) if patch_first else (self._crops, self._patches)
+            for source in order:
+                if source.pictures:
+                    return self._real(rng, source.choose(rng), source is self._crops)
+        return self.rendered(rng)
+
+    def plain(self, picture: Picture) -> Sample:
+        """A real plate as it is, for validation."""
+        (plate,) = picture.plates
+        return self._strip(picture.image, plate.quad, plate.folding), plate.text
+
+    def rendered(self, rng: Random, valid_only: bool = False) -> Sample:
+        style = self._renderer.random_style(rng)
+        text = self._renderer.random_text(rng, style)
+        if not valid_only and rng.random() < 0.03:
+            text = self._spoil(rng, text)
+        if self._patches.pictures and rng.random() < 0.85:
+            host = rng.choice(self._patches.pictures)
+            image, place = host.image.copy(), host.plates[0].quad
+        else:
+            image, place = _grey(self._clutter.backdrop(rng, 220, 120)), box_quad(26, 33, 194, 87)
+        quad = covering_quad(place, style.layout)
+        paste(image, _grey(self._renderer.draw(rng, style, text)), quad)
+        rows = len(self._region.foldings[style.layout.folding])
+        if rows == 1 and rng.random() < 0.06:
+            quad = _loose_box(rng, quad)
+        image, quad = self._photograph(rng, image, quad, severity=1.0)
+        quad = _misplace(rng, quad, 1, rows)
+        return self._strip(image, quad, style.layout.folding), text.replace(" ", "")
+
+    def _spoil(self, rng: Random, text: str) -> str:
+        """An invalid text, so that the network reads what is there and not what should be."""
+        place = rng.choice((0, 0, len(text) - 1, rng.randrange(len(text))))
+        symbol = rng.choice((" ", rng.choice(self._region.alphabet)))
+        return text[:place] + symbol + text[place + 1 :]
+
+    def _real(self, rng: Random, picture: Picture, is_crop: bool) -> Sample:
+        (plate,) = picture.plates
+        image, quad = _grey(picture.image), plate.quad
+        if rng.random() < 0.15:  # real dark-on-light plates are scarce
+            image = cv2.bitwise_not(image)
+        if rng.random() < 0.8:
+            image, quad = self._photograph(rng, image, quad, severity=0.6)
+        quad = _misplace(rng, quad, 0.8)
+        if is_crop and rng.random() < 0.5:  # crops are cut loosely, and the finder cuts tighter
+            quad = within(quad, box_quad(0.01, 0.06, 0.99, 0.94))
+        return self._strip(image, quad, plate.folding), plate.text
+
+    def _not_a_plate(self, rng: Random) -> Sample:
+        image = _grey(self._clutter.piece(rng))
+        image, quad = self._photograph(rng, image, image_quad(image), severity=0.6)
+        folding = self._renderer.random_style(rng).layout.folding
+        return self._strip(image, _misplace(rng, quad, 1), folding), ""
+
+    def _photograph(
+        self, rng: Random, image: np.ndarray, quad: np.ndarray, severity: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The picture through a camera that is further away, and where the plate then is."""
+        plate_width = quad_size(quad)[0]
+        width = min(plate_width, camera.log_uniform(rng, _NARROWEST_PLATE / severity**0.4, 190))
+        scale = width / plate_width
+        size = [max(4, round(side * scale)) for side in image.shape[1::-1]]
+        quad = quad * np.array([size[0] / image.shape[1], size[1] / image.shape[0]], np.float32)
+        image = resample(image, *size)
+        if rng.random() < 0.03:  # the frame's edge shaves the first character
+            cut = max(0, int(quad[::3, 0].mean() + rng.uniform(0.02, 0.075) * width))
+            image, quad = image[:, cut:], quad - np.array([cut, 0], np.float32)
+        if rng.random() < 0.45:
+            image = camera.light_unevenly(rng, image)
+        # A stroke is 1/44 of the plate, and the text survives blur of half that.
+        image = camera.blur(rng, image, rng.random() ** 1.3 * severity * width / 70)
+        return camera.process(rng, camera.expose(rng, image), severity), quad
+
+    def _strip(self, image: np.ndarray, quad: np.ndarray, folding: str) -> np.ndarray:
+        return cut_strip(image, quad, self._region.foldings[folding], *READER_SHAPE[:2])
