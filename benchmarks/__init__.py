@@ -1,0 +1,1 @@
+"""The desktop harness: `python -m benchmarks`. It is not part of the wheel."""

@@ -1,0 +1,54 @@
+"""The readers under test, each as one function from a BGR array to its reads."""
+
+import importlib
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+# A read is a text, or (text, confidence, corners).
+Read = Callable[[np.ndarray], Iterable[Any]]
+OWN = ("bitlens:onnx", "bitlens:tflite")
+AGENTCLPR = "benchmarks.agentclpr_peer:read"
+
+
+def load(name: str, model: str, threads: int) -> Read:
+    """`bitlens:ENGINE`, or a peer as `module:function`."""
+    module, _, function = name.partition(":")
+    if module != "bitlens":
+        return getattr(importlib.import_module(module), function)
+    from bitlens import PlateReader
+
+    reader = PlateReader(model, function, threads)
+    return lambda image: [(x.text, x.confidence, x.corners) for x in reader.read(image)]
+
+
+def limit_threads(threads: int) -> list[str]:
+    """Hold every onnxruntime session, and OpenCV, to the same threads: peers have no such option.
+
+    Returns a list that fills with the model files that sessions open.
+    """
+    import cv2
+    import onnxruntime
+
+    cv2.setNumThreads(threads)
+    original, opened = onnxruntime.InferenceSession.__init__, []
+
+    def limited(self: Any, model: Any, sess_options: Any = None, *args: Any, **kwargs: Any) -> None:
+        options = sess_options or onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        if isinstance(model, str | os.PathLike):
+            opened.append(os.fspath(model))
+        original(self, model, options, *args, **kwargs)
+
+    onnxruntime.InferenceSession.__init__ = limited
+    return opened
+
+
+def attempt(read: Read, image: np.ndarray) -> list[Any] | None:
+    """The reads, or None if the reader crashed on this picture, as some peers do."""
+    try:
+        return list(read(image))
+    except Exception:
+        return None

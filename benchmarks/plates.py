@@ -1,0 +1,92 @@
+"""Accuracy and latency of plate readers, taking turns on the same decoded pictures."""
+
+import zipfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks.contenders import OWN, Read, attempt
+from bitlens.edge.commands import EXAMPLE
+from bitlens.edge.console import print_error
+from bitlens.edge.files import list_files
+from bitlens.edge.images import IMAGE_SUFFIXES, load_image
+from bitlens.edge.plates.labels import LABELS_FILE, Label, LabelledImage, read_labels
+from bitlens.edge.plates.reader import Plate
+from bitlens.edge.plates.region import Region
+from bitlens.edge.plates.scoring import Score
+from bitlens.edge.timing import summarise, timed
+
+EXAMPLE_TEXT = "京A8K25Q"
+_TURN = 10  # pictures; a reader keeps its caches for a turn, and all feel the same machine noise
+
+
+@dataclass(frozen=True)
+class TestSet:
+    __test__ = False
+    name: str
+    images: list[LabelledImage]  # without labels, any read is a false one
+
+
+def generated_set() -> TestSet:
+    return TestSet("generated example", [LabelledImage(EXAMPLE, [Label(EXAMPLE_TEXT)])] * 50)
+
+
+def open_set(path: Path, region: Region, scratch: Path, labelled: bool) -> TestSet:
+    """A folder or zip of labelled plates, or of pictures that hold none."""
+    name = path.stem if labelled else f"{path.parent.name}/{path.stem}"
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(path := scratch / name)
+        path = next(path.rglob(LABELS_FILE), path)
+    if labelled:
+        return TestSet(name, read_labels(path, region, print_error))
+    return TestSet(name, [LabelledImage(file) for file in list_files(path, IMAGE_SUFFIXES)])
+
+
+def compare(readers: dict[str, Read], test_set: TestSet) -> dict[str, dict[str, Any]]:
+    """Each reader's figures on one set."""
+    seconds: dict[str, list[float]] = defaultdict(list)
+    results: dict[str, list[list[Any] | None]] = defaultdict(list)
+    for read in readers.values():
+        attempt(read, load_image(test_set.images[0].path))
+    for first in tqdm(range(0, len(test_set.images), _TURN), test_set.name, disable=None):
+        pictures = [load_image(image.path) for image in test_set.images[first : first + _TURN]]
+        for name, read in readers.items():
+            for picture in pictures:
+                result, elapsed = timed(attempt, read, picture)
+                results[name].append(result)
+                seconds[name].append(elapsed)
+    plates = {name: [_plates(result or []) for result in results[name]] for name in readers}
+    texts = {name: [{x.text for x in found} for found in plates[name]] for name in readers}
+    return {
+        name: summarise(seconds[name])
+        | _accuracy(test_set, plates[name])
+        | {
+            "crashes": results[name].count(None),
+            "same_text_as_onnx": np.mean([*map(set.__eq__, texts[name], texts[OWN[0]])]).item(),
+        }
+        for name in readers
+    }
+
+
+def _plates(reads: list[Any]) -> list[Plate]:
+    # A bare text has no place, so it is given an empty one that overlaps nothing.
+    full = [(read, 1.0, np.zeros((4, 2))) if isinstance(read, str) else read for read in reads]
+    return [
+        Plate(text, confidence, "unknown", tuple(map(tuple, np.asarray(corners, float).tolist())))
+        for text, confidence, corners in full
+        if text
+    ]
+
+
+def _accuracy(test_set: TestSet, plates: list[list[Plate]]) -> dict[str, float]:
+    score = Score()
+    for image, reads in zip(test_set.images, plates, strict=True):
+        score.add(image, reads)
+    if not score.plates:
+        return {"false_reads": sum(map(len, plates))}
+    return {"plates": score.plates, "right": score.right, "accuracy": score.accuracy}
