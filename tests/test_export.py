@@ -1,0 +1,151 @@
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from bitlens.edge.engines import open_engine
+from bitlens.edge.errors import ExportError
+from bitlens.export.checking import check_export, export_graph
+from bitlens.export.graph import INPUT, IntegerConv
+from bitlens.export.onnx_reader import read_onnx
+from bitlens.export.reference import run_reference, trace_reference
+from bitlens.quant.layers import ConvBlock, Head, as_input
+from bitlens.quant.lowering import lower
+from bitlens.quant.quantizers import Bits
+
+INTEGER = [f"w{k}a{k}" for k in range(1, 9)] + ["w1a2", "w1a3", "w7a8", "w2a8", "w8a2"]
+WITH_FLOATS = ["float", "w4a32", "w32a4"]
+
+
+def random_images(shape, count, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (count, *shape), np.uint8)
+
+
+def random_network(seed, bits):
+    """Odd sizes, strides, groups, pooling and negative gains, with live activations."""
+    rng, bits = Random(seed), Bits.parse(bits)
+    torch.manual_seed(seed)
+    shape = (rng.randint(24, 33), rng.randint(24, 33), rng.choice((1, 3)))
+    layers, channels = [], shape[2]
+    for depth in range(rng.randint(2, 4)):
+        groups = rng.choice([g for g in (1, 1, 2, channels) if channels % g == 0])
+        outputs = groups * rng.choice((1, 2)) if groups > 2 else groups * rng.choice((3, 8, 16))
+        kernel, stride = (
+            rng.choice((1, 3, 3, 4, (1, 3))),
+            rng.choice((1, 2, (2, 1))) if depth < 2 else 1,
+        )
+        layers.append(ConvBlock(channels, outputs, bits, kernel, stride, groups=groups))
+        norm, channels = layers[-1].norm, outputs
+        norm.weight.data = torch.empty(outputs).uniform_(0.2, 0.6) * torch.randn(outputs).sign()
+        norm.bias.data.uniform_(0.3, 0.6)
+        norm.momentum = 1.0
+        if depth == 0 and rng.random() < 0.4:
+            layers.append(nn.MaxPool2d(2))
+    network = nn.Sequential(*layers, Head(channels, 5, bits))
+    nn.init.normal_(network[-1].conv.weight, std=0.3)
+    network(as_input(torch.from_numpy(random_images(shape, 8, seed))))
+    return network.eval(), shape
+
+
+@pytest.mark.parametrize("bits", INTEGER + WITH_FLOATS)
+def test_random_networks_give_the_reference_on_each_engine(bits, engine):
+    for seed in range(6):
+        graph = lower(*random_network(seed, bits))
+        running = open_engine(export_graph(graph, engine), engine)
+        for image in random_images(graph.input_shape, 2, seed + 100):
+            expected = run_reference(graph, image)
+            assert expected.std(axis=(0, 1)).max() > 1e-3
+            close = np.isclose(running.run(image), expected, atol=1e-4)
+            assert close.mean() >= (0.9 if bits == "w32a4" else 1)  # float sums can tip a rounding
+
+
+@pytest.mark.parametrize("bits", INTEGER)
+def test_each_integer_layer_is_what_torch_computes_from_the_same_input(bits):
+    for seed in range(4):
+        network, shape = random_network(seed, bits)
+        graph = lower(network, shape)
+        tensors, widths = trace_reference(graph, random_images(shape, 1)[0]), graph.tensor_bits()
+        blocks = [layer for layer in network if isinstance(layer, ConvBlock)]
+        nodes = [node for node in graph.nodes if isinstance(node, IntegerConv)]
+        for block, node in zip(blocks, nodes, strict=True):
+            source = torch.tensor(tensors[node.inputs[0]] / (2 ** widths[node.inputs[0]] - 1))
+            with torch.no_grad():
+                exact = block.norm(block.conv(source.float().permute(2, 0, 1)[None]))
+            exact = exact.clamp(0, 1)[0].permute(1, 2, 0).numpy() * (2**node.bits - 1)
+            # Half a level for rounding, and half a unit of the sum for the integer bias.
+            assert (np.abs(tensors[node.name] - exact) <= 0.505 + node.multiplier / 2).all()
+
+
+@pytest.mark.parametrize("bits", ["float", "w4a32"])
+def test_float_networks_are_what_torch_computes(bits):
+    network, shape = random_network(1, bits)
+    images = random_images(shape, 1)
+    expected = network(as_input(torch.from_numpy(images)))[0].permute(1, 2, 0).detach()
+    np.testing.assert_allclose(run_reference(lower(network, shape), images[0]), expected, atol=1e-4)
+
+
+def test_the_largest_sums_do_not_saturate(engine):
+    block = ConvBlock(3, 16, Bits(8, 8), padding=0)
+    nn.init.ones_(block.conv.weight)
+    block.norm.running_var.fill_(100)
+    graph = lower(block_network := nn.Sequential(block).eval(), (8, 8, 3))
+    white = np.full((1, 8, 8, 3), 255, np.uint8)
+    expected = block_network(as_input(torch.from_numpy(white))).mean().item()
+    assert 0.5 < expected < 0.9
+    assert open_engine(export_graph(graph, engine), engine).run(white[0]) == pytest.approx(
+        expected, abs=0.005
+    )
+
+
+def test_a_channel_with_no_gain_keeps_its_offset(engine):
+    block = ConvBlock(1, 2, Bits(4, 4))
+    block.norm.weight.data[0], block.norm.bias.data[0] = 0, 0.6
+    graph = lower(nn.Sequential(block).eval(), (6, 6, 1))
+    result = open_engine(export_graph(graph, engine), engine).run(random_images((6, 6, 1), 1)[0])
+    assert result[:, :, 0] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("bits", range(1, 9))
+def test_onnx_weights_take_their_bit_width(bits):
+    network = nn.Sequential(ConvBlock(3, 64, Bits(bits, 4)), ConvBlock(64, 128, Bits(bits, 4)))
+    content = export_graph(lower(network.eval(), (8, 8, 3)), "onnx")
+    onnx.checker.check_model(content, full_check=True)
+    packed = (3 * 64 + 64 * 128) * 9 * bits / 8
+    assert packed < len(content) < packed + 4500
+
+
+@pytest.mark.parametrize("bits", INTEGER + WITH_FLOATS)
+def test_the_graph_can_be_read_back(bits):
+    graph = lower(*random_network(3, bits))
+    image = random_images(graph.input_shape, 1)[0]
+    copy = read_onnx(export_graph(graph, "onnx"))
+    np.testing.assert_array_equal(run_reference(copy, image), run_reference(graph, image))
+
+
+def test_the_self_check_catches_a_wrong_file(engine):
+    graph = lower(*random_network(0, "w4a4"))
+    first = graph.nodes[0]
+    assert first.inputs == (INPUT,)
+    other = replace(graph, nodes=(replace(first, bias=first.bias + 100), *graph.nodes[1:]))
+    with pytest.raises(ExportError, match="disagrees with the reference"):
+        check_export(graph, export_graph(other, engine), engine)
+
+
+def test_unsupported_layers_are_all_refused_by_name():
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Sequential(
+                ConvBlock(3, 4, Bits(4, 4)), nn.GELU(), nn.MaxPool2d(3, padding=1)
+            )
+
+        def forward(self, images):
+            return functional.softmax(self.body(images), 1)
+
+    with pytest.raises(ExportError, match=r"body\.1 \(GELU\), body\.2 \(MaxPool2d\), softmax"):
+        lower(Network(), (8, 8, 3))

@@ -1,0 +1,73 @@
+import ast
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers import EXAMPLE, EXAMPLE_TEXT, ROOT
+
+TRAINING = {"torch", "brevitas", "bitlens.quant"}
+FORBIDDEN = {"edge": TRAINING | {"bitlens.export", "onnx"}, "export": TRAINING}
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_point_one_way(package):
+    imported = [
+        (path.name, name) for path in (ROOT / package).rglob("*.py") for name in imports_of(path)
+    ]
+    prefixes = tuple(f"{name}." for name in FORBIDDEN[package])
+    assert imported
+    assert [entry for entry in imported if f"{entry[1]}.".startswith(prefixes)] == []
+
+
+def test_the_wheel_and_a_git_url_install_and_read_a_plate_without_torch(tmp_path):
+    def run(*command, cwd=tmp_path, check=True):
+        environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        result = subprocess.run(
+            command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8"
+        )
+        assert result.returncode == 0 or not check, result.stdout + result.stderr
+        return result.stdout + result.stderr
+
+    source, programs = tmp_path / "source", tmp_path / "venv" / "bin"
+    listing = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(lambda name: name and os.path.lexists(ROOT / name), listing.split("\0")):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, source / name, follow_symlinks=False)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], [*author, "commit", "-m", "Snapshot"]):
+        run("git", *step, cwd=source)
+    shutil.copy(EXAMPLE, tmp_path / "car.jpg")
+    (tmp_path / "export.py").write_text("raise SystemExit('the package was shadowed')")
+    run(sys.executable, "-m", "venv", "venv")
+
+    run(programs / "pip", "wheel", "--no-deps", source, "-w", "wheels")
+    run(programs / "pip", "install", *tmp_path.glob("wheels/*.whl"))
+    assert EXAMPLE_TEXT in run(programs / "bitlens", "plates", "car.jpg", "--draw", "drawn")
+    assert "FPS" in run(programs / "bitlens", "bench", "--seconds", "0.1")
+    assert "MMAC" in run(programs / "bitlens", "info")
+    assert "torch" not in run(programs / "pip", "list")
+    assert list(tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/plates.safetensors"))
+    for command, extra in (
+        ("train plates . -o out", "[train]"),
+        ("export default --to tflite -o out", "[export]"),
+        ("plates car.jpg --engine tflite", "[tflite]"),
+    ):
+        (line,) = run(programs / "bitlens", *command.split(), check=False).splitlines()
+        assert extra in line
+
+    run(programs / "pip", "uninstall", "--yes", "bitlens")
+    run(programs / "pip", "install", f"git+{source.as_uri()}")
+    program = "from bitlens import PlateReader; print(PlateReader().read('car.jpg')[0].text)"
+    assert run(programs / "python", "-c", program).strip() == EXAMPLE_TEXT

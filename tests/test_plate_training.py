@@ -1,0 +1,119 @@
+import json
+import re
+from random import Random
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from bitlens import PlateReader
+from bitlens.edge.errors import InputError
+from bitlens.edge.images import save_image
+from bitlens.edge.model import Model
+from bitlens.edge.plates.labels import read_labels
+from bitlens.quant.plates.dataset import is_validation, load_splits
+from bitlens.quant.plates.glyphs import Glyphs
+from bitlens.quant.plates.renderer import PlateRenderer
+from bitlens.quant.plates.training import Recipe, train_plates
+from bitlens.quant.quantizers import Bits
+from bitlens.quant.trainer import Schedule
+from helpers import BLUE, EXAMPLE, EXAMPLE_TEXT, REGION, add_car, bitlens, renderer, street, texts
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The three kinds of data: a labels.csv set, named crops and a CCPD folder."""
+    root, rows = tmp_path_factory.mktemp("site"), ["file,text,corners"]
+    for seed in range(24):
+        style = REGION.styles[2] if seed == 1 else BLUE
+        text, picture = renderer().random_text(Random(seed), style), street()
+        quad = add_car(picture, text, (300, 250), style=style)
+        save_image(root / "scenes" / f"{seed}.jpg", picture)
+        rows.append(f"{seed}.jpg,{text},{' '.join(map(str, quad.ravel())) if seed else ''}")
+        save_image(root / "crops" / f"{text}.png", renderer().draw(Random(seed), style, text))
+    (root / "scenes" / "labels.csv").write_text("\n".join(rows), encoding="utf-8")
+    add_car(picture := street(), "皖AY339S", (300, 250))
+    name = "02-90_90-230&228_370&272-370&272_230&272_230&228_370&228-0_0_22_27_27_33_16-37-15.jpg"
+    save_image(root / "ccpd" / name, picture)
+    return root
+
+
+def test_fine_tuning_writes_a_model_that_reads_and_can_be_resumed(site, tmp_path):
+    output = tmp_path / "model"
+    command = ["train", "plates", *site.iterdir(), "-o", output, "--from", "default"]
+    result = bitlens(*command, "--steps", 3, 3, "--teacher", "default")
+    assert result.returncode == 0, result.stderr
+    for engine in ("onnx", "tflite"):
+        assert texts(PlateReader(output, engine).read(EXAMPLE)) == [EXAMPLE_TEXT]
+    assert Model(output).read("reader.onnx") != Model().read("reader.onnx")
+    assert str(site) not in (output / "model.json").read_text(encoding="utf-8")
+
+    assert "reader: 5 steps" in bitlens(*command, "--steps", 3, 5, "--teacher", "default").stdout
+    history = torch.load(output / "checkpoints/reader.pt")["run"]["history"]
+    assert [entry["step"] for entry in history] == [3, 5]
+    other = bitlens(*command, "--steps", 3, 5, "--bits", "w2a2")
+    assert other.returncode == 1
+    assert "left by a run with other data or options" in other.stderr
+
+
+def test_training_from_nothing_lowers_the_loss(site, tmp_path):
+    recipe = Recipe((site / "scenes",), Bits(2, 3), Schedule(checkpoint_seconds=1e9), steps=(1, 1))
+    first = train_plates(recipe, tmp_path, pytest.fail)
+    later = train_plates(
+        Recipe(recipe.data, recipe.bits, recipe.schedule, (50, 30)), tmp_path, pytest.fail
+    )
+    for name in ("finder", "reader"):
+        assert later[name].history[-1]["loss"] < 0.85 * first[name].history[-1]["loss"]
+    assert json.loads((tmp_path / "model.json").read_bytes())["bits"] == "w2a3"
+
+
+def test_crops_alone_leave_the_finder_as_it_was(site, tmp_path):
+    recipe = Recipe(
+        (site / "crops",), Bits(4, 4), Schedule(minutes=0.005, learning_rate=1e-4), start="default"
+    )
+    assert list(train_plates(recipe, tmp_path, pytest.fail)) == ["reader"]
+    assert PlateReader(tmp_path).read(EXAMPLE)[0].corners == PlateReader().read(EXAMPLE)[0].corners
+
+
+def test_loading_splits_by_text_tells_rows_and_reports_bad_labels(site, tmp_path):
+    rows = (site / "scenes/labels.csv").read_text(encoding="utf-8").splitlines()
+    rows += ["gone.jpg,京A12345,", "3.jpg,京A12345,900 0 990 0 990 30 900 30"]
+    table = tmp_path / "labels.csv"
+    table.write_text(
+        "\n".join([rows[0], *(f"{site}/scenes/{row}" for row in rows[1:])]), encoding="utf-8"
+    )
+    problems = []
+    training, validation = load_splits(
+        read_labels(table, REGION, pytest.fail), REGION, lambda *_: None, problems.append
+    )
+    plates = [patch.plates[0] for patch in training.patches + validation.patches]
+    assert [plate.folding for plate in plates].count("two_rows") == 1
+    assert not any(is_validation(patch.plates[0].text) for patch in training.patches)
+    assert len(problems) == 3
+    for message in (
+        "gone.jpg: no such file",
+        "line 2: .* not found",
+        "line 27: .* outside",
+    ):
+        assert any(re.search(message, str(problem)) for problem in problems), message
+
+
+def test_bad_data_leaves_no_output(tmp_path):
+    result = bitlens("train", "plates", tmp_path, "-o", tmp_path / "model")
+    assert result.returncode == 1
+    assert "no labelled pictures" in result.stderr
+    assert not (tmp_path / "model").exists()
+
+
+def test_the_renderer_uses_a_glyph_folder(tmp_path):
+    save_image(tmp_path / "140_8.png", np.zeros((90, 45), np.uint8))  # all ink
+    solid = PlateRenderer(REGION, Glyphs(REGION.alphabet, tmp_path))
+
+    def ink(painter):
+        plates = [painter.draw(Random(seed), BLUE, "京A88888") for seed in range(9)]
+        return np.median([cv2.mean(plate[15:55, 78:95])[2] for plate in plates])
+
+    assert ink(solid) > ink(renderer()) + 50
+    with pytest.raises(InputError, match="no glyphs"):
+        Glyphs(REGION.alphabet, tmp_path / "none")
