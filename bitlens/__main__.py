@@ -79,6 +79,7 @@ cli = _LazyGroup(
         "export": _Lazy("export.commands:export", "Write a model in another format."),
         "info": _Lazy("edge.commands:info", "Show a model's parameters, bits, MACs and bytes."),
         "bench": _Lazy("edge.commands:bench", "Measure frames a second on this device."),
+        "gate": _Lazy("firmware_host.commands:gate", "Run a parking barrier.", "gate"),
     },
 )
 click.version_option(__version__, prog_name="bitlens")(cli)

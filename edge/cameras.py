@@ -1,7 +1,9 @@
 """Opening USB cameras, network streams and Raspberry Pi cameras."""
 
+import math
 import os
 import re
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol
@@ -12,12 +14,16 @@ import numpy as np
 from bitlens.edge.errors import InputError
 
 TIMEOUT_SECONDS = 5
+_LONGEST_BACKLOG = 4.0  # seconds; reconnecting is then quicker than catching up
+_CLOCK_DRIFT = 0.02  # how much slower than ours a cheap camera's clock may run
 _STREAM = re.compile(r"(rtsps?|rtmps?|https?)://", re.I)
 _PI_CAMERA = re.compile(r"picamera(?::([0-9]+))?")
 _USB_CAMERA = re.compile(r"[0-9]{1,2}|/dev/video[0-9]+|/dev/v4l/.+")
 
 
 class Camera(Protocol):
+    delay: float  # seconds that the last frame is known to have spent in buffers
+
     def read(self) -> np.ndarray | None:
         """The next BGR frame, or None if the camera has failed."""
 
@@ -63,9 +69,25 @@ def open_capture(source: str | int) -> cv2.VideoCapture:
     return cv2.VideoCapture(source, cv2.CAP_FFMPEG, [x for pair in options.items() for x in pair])
 
 
+class Backlog:
+    """How much later than its promptest frame a stream's frames arrive, by their timestamps."""
+
+    def __init__(self) -> None:
+        self._least_offset, self._position = math.inf, -math.inf
+
+    def measure(self, position: float, now: float) -> float:
+        step, self._position = position - self._position, position
+        if not 0 < step < _LONGEST_BACKLOG:  # the timestamps are missing, or they jumped
+            self._least_offset, step = math.inf, 0
+        self._least_offset = min(self._least_offset + _CLOCK_DRIFT * step, now - position)
+        return now - position - self._least_offset
+
+
 class _OpenCvCamera:
     def __init__(self, source: str | int) -> None:
-        self._capture = open_capture(source)
+        self.delay, self._capture = 0.0, open_capture(source)
+        # Only RTSP's timestamps can be trusted: FFmpeg makes up those of an MJPEG stream.
+        self._backlog = Backlog() if str(source).lower().startswith("rtsp") else None
         if not self._capture.isOpened():
             is_stream = _STREAM.match(str(source))
             raise InputError(
@@ -75,13 +97,21 @@ class _OpenCvCamera:
             )
 
     def read(self) -> np.ndarray | None:
-        return self._capture.read()[1]
+        image = self._capture.read()[1]
+        if self._backlog and image is not None:
+            position = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            self.delay = self._backlog.measure(position, time.monotonic())
+            if self.delay > _LONGEST_BACKLOG:
+                raise InputError(f"the stream is {self.delay:.0f} seconds behind")
+        return image
 
     def close(self) -> None:
         self._capture.release()
 
 
 class _PiCamera:
+    delay = 0.0
+
     def __init__(self, number: int) -> None:
         try:
             from picamera2 import Picamera2

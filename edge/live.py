@@ -13,7 +13,7 @@ from bitlens.edge.errors import InputError, one_line
 
 _log = logging.getLogger(__name__)
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 8.0
-Capture = tuple[int, np.ndarray, float]  # index, image, time of arrival
+Capture = tuple[int, np.ndarray, float]  # index, image, when it arrived or should have
 
 
 class LiveFeed:
@@ -40,6 +40,10 @@ class LiveFeed:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the iteration too, so another thread may call it."""
         with self._changed:
             worker, self._worker = self._worker, None
             self._changed.notify_all()
@@ -104,6 +108,6 @@ class LiveFeed:
                     if self._is_dismissed():
                         return
                     self._last_sign_of_life = time.monotonic()
-                    self._newest = (self._count, image, self._last_sign_of_life)
+                    self._newest = (self._count, image, self._last_sign_of_life - camera.delay)
                     self._count += 1
                     self._changed.notify_all()

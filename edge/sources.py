@@ -28,6 +28,7 @@ class Frame:
     image: np.ndarray  # BGR
     arrived: float  # by time.monotonic()
     is_still: bool = False
+    position: float = 0.0  # seconds into a video file
 
 
 def expand(source: Source) -> list[Source]:
@@ -68,16 +69,17 @@ def _video_frames(path: str) -> Iterator[Frame]:
     # FFmpeg would take a relative name with a colon for a URL.
     capture = open_capture(os.path.abspath(path))
     try:
-        count, reached = 0, 0.0
+        count, position, rate = 0, 0.0, capture.get(cv2.CAP_PROP_FPS) or 25.0
         while (image := capture.read()[1]) is not None:
-            reached = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * capture.get(cv2.CAP_PROP_FPS)
-            yield Frame(path, count, image, time.monotonic())
+            # A bare H.264 stream has no timestamps.
+            position = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or count / rate
+            yield Frame(path, count, image, time.monotonic(), position=position)
             count += 1
         if count == 0:
             raise InputError(f"{path}: not a video in a known format, or damaged")
         # Some containers only estimate their length, so a small shortfall proves nothing.
         promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        if max(count, reached) < 0.9 * promised - 5:
+        if max(count, position * rate) < 0.9 * promised - 5:
             raise InputError(f"{path}: truncated: it ends after {count} of {promised:.0f} frames")
     finally:
         capture.release()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from bitlens.edge.errors import InputError
 
+SURPLUS = "\0"  # the column of whatever a row holds beyond the header's end
 _DELIMITERS = ",;\t"
 
 
@@ -35,8 +36,12 @@ def read_table(
                 if header is None:
                     columns = [*map(column_of, cells)]
                     header = columns if required <= set(columns) else None
+                    if header and (twice := {x for x in header if x and header.count(x) > 1}):
+                        raise csv.Error(f"two columns both mean {min(twice)!r}: remove one")
                 elif any(cells) and [*map(column_of, cells)] != header:
-                    yield rows.line_num, dict(zip(header, cells, strict=False))
+                    named = dict(zip(header, cells, strict=False))
+                    surplus = "".join(cells[len(header) :])
+                    yield rows.line_num, named | ({SURPLUS: surplus} if surplus else {})
         except csv.Error as error:
             raise InputError(f"{name}, line {rows.line_num}: {error}") from error
         if header:

@@ -1,0 +1,1 @@
+"""The parking barrier service: lanes, access rules, relays, records, web page and MQTT."""

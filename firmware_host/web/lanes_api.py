@@ -1,0 +1,92 @@
+"""The API for what is happening now: status, live pictures, opening, and reading an upload."""
+
+import asyncio
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from bitlens.edge.cameras import public_name
+from bitlens.firmware_host.events import OPENED
+from bitlens.firmware_host.lane import Lane
+from bitlens.firmware_host.retention import to_jpeg
+from bitlens.firmware_host.service import Gate
+from bitlens.firmware_host.watcher import draw_lane
+from bitlens.firmware_host.web.security import Admin, Staff, TheGate
+
+router = APIRouter(prefix="/api")
+
+
+def _lane(gate: Gate, name: str) -> Lane:
+    if name not in gate.lanes:
+        raise HTTPException(404, "no such lane")
+    return gate.lanes[name]
+
+
+def _describe(gate: Gate, lane: Lane) -> dict[str, Any]:
+    config, waiting = lane.config, lane.waiting()
+    relay = gate.relays.get(config.relay or "")
+    return {
+        "id": lane.name,
+        "name": config.name or lane.name,
+        "source": public_name(config.source),
+        "direction": config.direction,
+        "policy": config.rule,
+        "frames": lane.frames,
+        "lag_ms": round(gate.watchers[lane.name].lag * 1000, 1),
+        "relay": relay and {"active": relay.is_active, "pulses": relay.pulses},
+        "waiting": waiting and waiting.message(gate.config.site.id, gate.clock),
+    }
+
+
+@router.get("/status")
+def status(user: Staff, gate: TheGate) -> dict[str, Any]:
+    """The site, its faults, and each lane with the car that waits there, if any."""
+    return {
+        "site": gate.config.site.name or gate.config.site.id,
+        "user": user._asdict(),
+        "time": gate.clock.iso(gate.clock.now()),
+        "occupancy": gate.occupancy(),
+        "faults": gate.faults.current(),
+        "lanes": [_describe(gate, lane) for lane in gate.lanes.values()],
+    }
+
+
+@router.get("/lanes/{name}/picture", response_class=Response)
+def picture(name: str, _: Staff, gate: TheGate) -> Response:
+    """The newest frame as JPEG, with the zone and the reads drawn on it."""
+    lane = _lane(gate, name)
+    if lane.image is None:
+        raise HTTPException(503, "the camera has sent no picture yet")
+    return Response(
+        to_jpeg(draw_lane(lane.image, lane.config, lane.plates)), media_type="image/jpeg"
+    )
+
+
+@router.post("/lanes/{name}/open")
+def open_lane(name: str, user: Staff, gate: TheGate) -> dict[str, Any]:
+    """Pulse the lane's relay."""
+    if _lane(gate, name).config.relay is None:
+        raise HTTPException(409, "this lane has no relay")
+    decision = gate.open_lane(name, user.name)
+    if decision.decision != OPENED:
+        raise HTTPException(503, "the relay failed, and the barrier did not open")
+    return decision.message(gate.config.site.id, gate.clock)
+
+
+@router.post("/clock/confirm", status_code=204)
+def confirm_clock(user: Admin, gate: TheGate) -> None:
+    """Vouch for the machine's time, on a site with no time server."""
+    gate.clock.confirm()
+    gate.recorder.note(user.name, "confirm_clock")
+
+
+@router.post("/read")
+async def read(request: Request, _: Staff, gate: TheGate) -> dict[str, Any]:
+    """Read the plates in the image that is the body. It never opens anything."""
+    content = await request.body()
+    one_at_a_time: asyncio.Lock = request.app.state.reading  # a decoded photo can take 400 MB
+    async with one_at_a_time:
+        plates = await run_in_threadpool(gate.reader.read, content)
+    return {"plates": [asdict(plate) for plate in plates]}
