@@ -16,7 +16,7 @@ from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES, load_image
 
 _MOST_FONTS = 24
-_FONT_SHARE = 0.06  # of plates, when a glyph folder has the real shapes
+_FONT_SHARE = 0.14  # of plates, when a glyph folder has the real shapes
 _PLAIN_FAMILY = re.compile("sans|hei|gothic|arial|helvet|roboto|pingfang|verdana|tahoma", re.I)
 _ODD_STYLE = re.compile("italic|oblique|thin|light|symbol|math", re.I)
 
@@ -83,7 +83,7 @@ class Glyphs:
             if printed and (lot < _FONT_SHARE or not drawn):
                 masks.append(printed[font % len(printed)])
             else:
-                masks.append(rng.choice(fitting if fitting and lot > 0.2 else [*drawn.values()]))
+                masks.append(rng.choice(fitting if fitting and lot > 0.28 else [*drawn.values()]))
         return masks
 
     def sized(self, mask: np.ndarray, width: int, height: int) -> np.ndarray:

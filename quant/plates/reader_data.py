@@ -15,7 +15,7 @@ from bitlens.quant.plates.dataset import Picture, Split
 from bitlens.quant.plates.networks import READER_SHAPE
 from bitlens.quant.plates.renderer import PlateRenderer, covering_quad, paste
 
-_PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.16, 0.04  # the rest is rendered
+_PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.14, 0.03  # the rest is rendered
 _NARROWEST_PLATE = 44  # pixels, as the simulated camera sees it
 Sample = tuple[np.ndarray, str]
 
@@ -58,6 +58,17 @@ def _loose_box(rng: Random, quad: np.ndarray) -> np.ndarray:
     return within(
         quad, np.array([(0, -rise), (1, -fall), (1, 1 + rise), (0, 1 + fall)], np.float32)
     )
+
+
+def _shaved(rng: Random, image: np.ndarray, quad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A picture that ends at the plate's rim or just inside it, as a tight crop or a frame's edge
+    does. A finder then takes that edge for the plate's, or guesses beyond it."""
+    sides = [rng.uniform(-0.01, 0.065), rng.uniform(-0.05, 0.12)]
+    kept = within(quad, box_quad(*sides, rng.uniform(0.955, 1.01), rng.uniform(0.88, 1.05)))
+    left, top = np.maximum(kept.min(axis=0), 0).astype(int)
+    right, bottom = np.ceil(kept.max(axis=0)).astype(int)
+    quad = kept if rng.random() < 0.4 else quad
+    return image[top:bottom, left:right], quad - np.array([left, top], np.float32)
 
 
 class StripMaker:
@@ -136,9 +147,8 @@ class StripMaker:
         size = [max(4, round(side * scale)) for side in image.shape[1::-1]]
         quad = quad * np.array([size[0] / image.shape[1], size[1] / image.shape[0]], np.float32)
         image = resample(image, *size)
-        if rng.random() < 0.03:  # the frame's edge shaves the first character
-            cut = max(0, int(quad[::3, 0].mean() + rng.uniform(0.02, 0.075) * width))
-            image, quad = image[:, cut:], quad - np.array([cut, 0], np.float32)
+        if rng.random() < 0.1:
+            image, quad = _shaved(rng, image, quad)
         if rng.random() < 0.45:
             image = camera.light_unevenly(rng, image)
         # A stroke is 1/44 of the plate, and the text survives blur of half that.

@@ -45,13 +45,16 @@ class PlateRenderer:
                 text += text[-1]
             else:
                 digits = [symbol for symbol in place if symbol.isdigit()]
-                text += rng.choice(digits if digits and rng.random() < 0.45 else place)
+                symbol = rng.choice(digits if digits and rng.random() < 0.45 else place)
+                # A letter that looks like a digit is seldom issued, and should lose to Q or D.
+                is_rare = symbol in self.region.lookalikes and rng.random() < 0.7
+                text += rng.choice(place) if is_rare else symbol
         return text
 
     def draw(self, rng: Random, style: Style, text: str) -> np.ndarray:
         """The plate, upright, in BGR. A space leaves its cell empty."""
         paints = self.region.colours[style.colour]
-        ink = self._ink(rng, style.layout, text)
+        ink = self._ink(rng, style, text)
         plate = self._ground(rng, style, ink.shape)
         if rng.random() < 0.4:  # embossed characters cast a shadow or catch the light
             edge = np.roll(ink, (rng.randint(-1, 1), rng.randint(-1, 1)), (0, 1))
@@ -71,11 +74,18 @@ class PlateRenderer:
     def _pixels(self, *millimetres: float) -> tuple[int, ...]:
         return tuple(round(length * self._scale) for length in millimetres)
 
-    def _ink(self, rng: Random, layout: Layout, text: str) -> np.ndarray:
+    def _ink(self, rng: Random, style: Style, text: str) -> np.ndarray:
+        layout = style.layout
         width, height = self._pixels(*layout.size)
         ink: np.ndarray = np.zeros((height, width), np.uint8)
+        cells: list[tuple[float, ...]]
         cells = [cell for cell, symbol in zip(layout.cells, text, strict=True) if symbol != " "]
         shapes = self.region.shapes_of(text.replace(" ", ""))
+        # Not every plate keeps to the standard, and the reader must read, not count places.
+        is_plain = not layout.emblem and "accents" not in self.region.colours[style.colour]
+        pitch = rng.uniform(0.88, 1) if is_plain and rng.random() < 0.25 else 1
+        shift = rng.random() * (1 - pitch) * layout.size[0]
+        cells = [(x * pitch + shift, y, wide * pitch, tall) for x, y, wide, tall in cells]
         for mask, cell in zip(
             self._glyphs.choose(rng, shapes, layout.typefaces), cells, strict=True
         ):
@@ -86,7 +96,14 @@ class PlateRenderer:
                 mask, cell_width, cell_height
             )
         if layout.dot and rng.random() < 0.9:
-            cv2.circle(ink, self._pixels(*layout.dot), self._pixels(5)[0], 255, -1, cv2.LINE_AA)
+            cv2.circle(
+                ink,
+                self._pixels(layout.dot[0] * pitch + shift, layout.dot[1]),
+                self._pixels(5)[0],
+                255,
+                -1,
+                cv2.LINE_AA,
+            )
         if rng.random() < 0.8:
             inset, thickness = self._pixels(rng.uniform(1, 6), rng.uniform(2.5, 4.5))
             far_corner = (width - 1 - inset, height - 1 - inset)
@@ -126,9 +143,7 @@ class PlateRenderer:
             thickness = max(1, *self._pixels(rng.uniform(4, 22)))
             cv2.rectangle(plate, (0, 0), plate.shape[1::-1], (rng.randint(0, 230),) * 3, thickness)
         if rng.random() < 0.12:  # a lamp or a bumper that overhangs the top
-            corner = self._pixels(
-                width, layout.cells[0][1] + rng.uniform(-8, 0.2 * layout.cells[0][3])
-            )
+            corner = self._pixels(width, layout.cells[0][1] + rng.uniform(-14, 10))
             cv2.rectangle(plate, (0, 0), corner, (rng.randint(0, 200),) * 3, -1)
         shade, inset = rng.randint(20, 255), rng.uniform(0.2, 0.27) * width
         (radius,) = self._pixels(rng.uniform(4, 11))
