@@ -1,10 +1,8 @@
 """Generated pictures and small conveniences that several test files share."""
 
 import os
-import socket
 import subprocess
 import sys
-import time
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -78,22 +76,3 @@ def require_programs(*names):
     """Skips where a program is not installed, except in CI, which must run everything."""
     if missing := [name for name in names if not which(name)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_for(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
-    return result
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

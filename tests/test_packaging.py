@@ -9,7 +9,12 @@ import pytest
 from helpers import EXAMPLE, EXAMPLE_TEXT, ROOT
 
 TRAINING = {"torch", "brevitas", "bitlens.quant"}
-FORBIDDEN = {"edge": TRAINING | {"bitlens.export", "onnx"}, "export": TRAINING}
+FORBIDDEN = {
+    "edge": TRAINING | {"bitlens.export", "bitlens.firmware_host", "onnx"},
+    "export": TRAINING | {"bitlens.firmware_host"},
+    "firmware_host": TRAINING | {"bitlens.export"},
+    "quant": {"bitlens.firmware_host"},
+}
 
 
 def imports_of(path):
@@ -61,6 +66,7 @@ def test_the_wheel_and_a_git_url_install_and_read_a_plate_without_torch(tmp_path
     assert list(tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/plates.safetensors"))
     for command, extra in (
         ("train plates . -o out", "[train]"),
+        ("gate demo", "[gate]"),
         ("export default --to tflite -o out", "[export]"),
         ("plates car.jpg --engine tflite", "[tflite]"),
     ):
@@ -68,6 +74,8 @@ def test_the_wheel_and_a_git_url_install_and_read_a_plate_without_torch(tmp_path
         assert extra in line
 
     run(programs / "pip", "uninstall", "--yes", "bitlens")
-    run(programs / "pip", "install", f"git+{source.as_uri()}")
+    run(programs / "pip", "install", f"bitlens[gate] @ git+{source.as_uri()}")
+    assert "password" in run(programs / "bitlens", "gate", "init", "site")
+    assert list(tmp_path.glob("venv/lib/*/site-packages/bitlens/firmware_host/web/static/app.js"))
     program = "from bitlens import PlateReader; print(PlateReader().read('car.jpg')[0].text)"
     assert run(programs / "python", "-c", program).strip() == EXAMPLE_TEXT

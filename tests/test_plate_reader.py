@@ -33,9 +33,7 @@ def test_a_result_has_text_kind_confidence_and_clockwise_corners(reader):
     (plate,) = reader.read(EXAMPLE)
     assert (plate.text, plate.kind) == (EXAMPLE_TEXT, "blue")
     assert 0.9 < plate.confidence <= 1
-    np.testing.assert_allclose(
-        plate.corners, [(395, 482), (566, 485), (565, 539), (394, 536)], atol=7
-    )
+    np.testing.assert_allclose(plate.corners, box_quad(395, 483, 565, 537), atol=7)
     with pytest.raises(dataclasses.FrozenInstanceError):
         plate.text = ""
 

@@ -8,15 +8,16 @@ import types
 import cv2
 import numpy as np
 import pytest
-from rtsp_camera import PASSWORD, RtspCamera
 
+from benchmarks.gate.loopback import wait_for
+from benchmarks.gate.rtsp_camera import PASSWORD, RtspCamera, encode
 from bitlens import PlateReader
-from bitlens.edge.cameras import public_name
+from bitlens.edge.cameras import Backlog, public_name
 from bitlens.edge.errors import InputError
 from bitlens.edge.images import save_image
 from bitlens.edge.live import LiveFeed
 from bitlens.edge.sources import frames
-from helpers import bitlens, scene, texts, wait_for, write_video
+from helpers import bitlens, require_programs, scene, texts, write_video
 
 
 def flat(shade):
@@ -25,6 +26,8 @@ def flat(shade):
 
 class ScriptedCamera:
     """Gives what the test puts in its queue, and hangs while that is empty."""
+
+    delay = 0.0
 
     def __init__(self, *items):
         self.items, self.reads, self.closed = queue.Queue(), 0, False
@@ -175,7 +178,8 @@ def test_passwords_are_left_out_of_names(url):
 
 
 def test_an_rtsp_camera_is_read_and_comes_back_after_an_outage(tmp_path, capfd, caplog):
-    video, reader = write_video(tmp_path / "lane.avi", [scene("京A12345")] * 25), PlateReader()
+    require_programs("mediamtx", "ffmpeg")
+    video, reader = encode(tmp_path / "lane.mp4", [scene("京A12345")] * 25), PlateReader()
     with RtspCamera(tmp_path, video) as camera:
         stream = frames(camera.url)
         assert texts(reader.read((first := next(stream)).image)) == ["京A12345"]
@@ -194,3 +198,10 @@ def test_an_rtsp_camera_is_read_and_comes_back_after_an_outage(tmp_path, capfd, 
         PASSWORD
         not in first.source + caplog.text + refused.stdout + refused.stderr + capfd.readouterr().err
     )
+
+
+def test_a_backlog_shows_in_timestamps_but_drift_and_jumps_do_not():
+    backlog = Backlog()
+    assert max(backlog.measure(i / 25, 100 + i / 25 * 1.005) for i in range(25_000)) < 0.01
+    assert backlog.measure(1000, 100 + 1005 + 2) == pytest.approx(2, abs=0.01)
+    assert backlog.measure(0, 1108) == 0

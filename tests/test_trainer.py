@@ -6,11 +6,12 @@ import pytest
 import torch
 from toy_task import ToyTask, toy_network
 
+from benchmarks.gate.loopback import free_port
 from bitlens.edge.errors import BitlensError, InputError
 from bitlens.edge.images import load_image
 from bitlens.quant import trainer
 from bitlens.quant.trainer import Schedule, Trainer
-from helpers import ROOT, free_port
+from helpers import ROOT
 
 
 def train(checkpoint, task=None, bits="w4a4", teacher=None, **schedule):
@@ -57,12 +58,10 @@ def test_a_failed_write_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     train(tmp_path / "toy.pt", steps=2)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
-    def fill_the_disk(path, content):
-        with path.open("wb") as file:
-            file.write(content[:100])
+    def fill_the_disk(descriptor):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(type(tmp_path), "write_bytes", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         train(tmp_path / "toy.pt", steps=4)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,11 +1,15 @@
-"""A real RTSP camera on loopback: mediamtx, fed by ffmpeg."""
+"""A real RTSP camera on loopback: mediamtx, fed by ffmpeg without re-encoding."""
 
 import subprocess
+from collections.abc import Iterable
+from pathlib import Path
 
-from helpers import free_port, is_listening, require_programs, wait_for
+import numpy as np
+
+from benchmarks.gate.loopback import free_port, is_listening, wait_for
 
 PASSWORD = "s3cret-word"
-CONFIG = """
+_CONFIG = """
 rtspAddress: 127.0.0.1:{port}
 rtspTransports: [tcp]
 rtmp: no
@@ -21,33 +25,52 @@ paths:
 """
 
 
+def encode(
+    path: Path, pictures: Iterable[np.ndarray], codec: str = "libx264", fps: int = 25
+) -> Path:
+    """A video as a camera would send it: no B-frames, and a key frame every second."""
+    pictures = iter(pictures)
+    first = next(pictures)
+    height, width = first.shape[:2]
+    command = f"ffmpeg -v error -y -f rawvideo -pix_fmt bgr24 -s {width}x{height} -r {fps} -i - "
+    command += (
+        f"-c:v {codec} -preset superfast -tune zerolatency -g {fps} -b:v {2 * width * height} "
+    )
+    command += "-pix_fmt yuv420p" + (" -x265-params log-level=none" if codec == "libx265" else "")
+    with subprocess.Popen([*command.split(), path], stdin=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdin
+        ffmpeg.stdin.write(first.tobytes())
+        ffmpeg.stdin.writelines(picture.tobytes() for picture in pictures)
+    return path
+
+
 class RtspCamera:
-    def __init__(self, folder, video):
-        require_programs("mediamtx", "ffmpeg")
-        self._port, self._video, self._processes = free_port(), video, []
+    def __init__(self, folder: Path, video: Path) -> None:
+        self._port, self.video = free_port(), video
+        self._processes: list[subprocess.Popen[bytes]] = []
         self._config = folder / f"mediamtx-{self._port}.yml"
-        self._config.write_text(CONFIG.format(port=self._port, password=PASSWORD))
+        self._config.write_text(_CONFIG.format(port=self._port, password=PASSWORD))
         self.url = f"rtsp://admin:{PASSWORD}@127.0.0.1:{self._port}/lane"
 
-    def start(self):
+    def start(self) -> None:
         log = self._config.with_suffix(".log")
         with log.open("w") as output:
             self._processes.append(subprocess.Popen(["mediamtx", self._config], stdout=output))
         wait_for(lambda: is_listening(self._port))
-        feed = (
-            f"-v quiet -nostdin -re -stream_loop -1 -i {self._video} -c:v libx264 -preset ultrafast"
+        source = ["-re", "-stream_loop", "-1", "-i", str(self.video)]
+        target = ["-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", self.url]
+        self._processes.append(
+            subprocess.Popen(["ffmpeg", "-v", "quiet", "-nostdin", *source, *target])
         )
-        feed += f" -tune zerolatency -g 10 -pix_fmt yuv420p -f rtsp -rtsp_transport tcp {self.url}"
-        self._processes.append(subprocess.Popen(["ffmpeg", *feed.split()]))
         wait_for(lambda: "is publishing" in log.read_text())
 
-    def stop(self):
+    def stop(self) -> None:
         while self._processes:
             process = self._processes.pop()
             process.kill()
             process.wait()
 
-    def __enter__(self):
+    def __enter__(self) -> "RtspCamera":
         try:
             self.start()
         except BaseException:
@@ -55,5 +78,5 @@ class RtspCamera:
             raise
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.stop()

@@ -1,0 +1,93 @@
+"""A real lane, reader, list and relay, fed with staged frames on a virtual clock."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from bitlens import PlateReader
+from bitlens.firmware_host.access import Entry
+from bitlens.firmware_host.clock import Clock
+from bitlens.firmware_host.config import LaneConfig
+from bitlens.firmware_host.events import OPENED, Decision
+from bitlens.firmware_host.faults import Faults
+from bitlens.firmware_host.lane import Lane, LaneParts
+from bitlens.firmware_host.lists import AccessLists
+from bitlens.firmware_host.relay_drivers import SimulatedDriver
+from bitlens.firmware_host.relays import Relay
+from bitlens.firmware_host.staging import Car, Pose, Road, ahead, drive
+
+FPS = 15
+
+
+def neighbours(reader: PlateReader, text: str) -> list[str]:
+    """Every valid plate that differs from this one in one character."""
+    changed = {
+        text[:place] + symbol + text[place + 1 :]
+        for style in reader.region.styles
+        for place, symbols in enumerate(style.pattern[: len(text)])
+        for symbol in symbols
+    }
+    return sorted(other for other in changed - {text} if reader.region.styles_of(other))
+
+
+class SimulatedLane:
+    def __init__(
+        self,
+        folder: Path,
+        reader: PlateReader,
+        loop: Callable[[], bool] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.decisions: list[Decision] = []
+        self.road, self.lists = Road(960, 540), AccessLists(folder, Faults())
+        self.driver = SimulatedDriver("barrier")
+        self.relay = Relay("barrier", self.driver, 0.7, Faults(quiet=True))
+        self.now = time.monotonic() + 1e6  # ahead of the relay's clock, so that nothing is late
+        clock = Clock(ZoneInfo("UTC"), folder / "clock", is_synchronised=lambda: True)
+        parts = LaneParts(
+            reader.read, self.lists, clock, lambda x, _: self.decisions.append(x),
+            self.relay, loop, lambda: self.now,
+        )  # fmt: skip
+        config = LaneConfig.model_validate({"source": "0", "direction": "entry"} | settings)
+        self.lane = Lane("entry", config, parts)
+
+    @property
+    def opened(self) -> list[str]:
+        return [x.plate for x in self.decisions if x.decision == OPENED]
+
+    def allow_only(self, plates: Iterable[str]) -> None:
+        self.lists.merge([Entry(plate) for plate in plates], replace=True)
+
+    def show(self, picture: np.ndarray, fps: float = FPS) -> None:
+        self.now += 1 / fps
+        self.lane.see(picture, self.now)
+
+    def hold(self, seconds: float, *cars: tuple[Car, Pose]) -> None:
+        for _ in range(round(seconds * FPS)):
+            self.show(self.road.frame(cars))
+
+    def pause(self, seconds: float) -> None:
+        """An empty road, at the slowest frame rate that counts in full."""
+        picture = self.road.frame()
+        for _ in range(round(seconds * 2)):
+            self.show(picture, fps=2)
+
+    def move(
+        self,
+        car: Car,
+        start: float,
+        end: float,
+        seconds: float,
+        sideways: float = 0,
+        others: Sequence[tuple[Car, Pose]] = (),
+    ) -> None:
+        for metres in drive(start, end, seconds, FPS):
+            self.show(self.road.frame([(car, ahead(metres, sideways)), *others]))
+
+    def cross(self, car: Car, metres: float, seconds: float) -> None:
+        for sideways in np.linspace(-2.2, 2.2, round(seconds * FPS)).tolist():
+            self.show(self.road.frame([(car, ahead(metres, sideways))]))
