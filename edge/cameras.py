@@ -14,8 +14,9 @@ import numpy as np
 from bitlens.edge.errors import InputError
 
 TIMEOUT_SECONDS = 5
-_LONGEST_BACKLOG = 4.0  # seconds; reconnecting is then quicker than catching up
-_CLOCK_DRIFT = 0.02  # how much slower than ours a cheap camera's clock may run
+_LONGEST_BACKLOG, _CATCH_UP_SECONDS = 0.8, 2.0  # then reconnecting is the quicker way back
+_LONGEST_STEP = 4.0
+_CLOCK_DRIFT = 0.002  # how much slower than ours a cheap camera's clock may run
 _STREAM = re.compile(r"(rtsps?|rtmps?|https?)://", re.I)
 _PI_CAMERA = re.compile(r"picamera(?::([0-9]+))?")
 _USB_CAMERA = re.compile(r"[0-9]{1,2}|/dev/video[0-9]+|/dev/v4l/.+")
@@ -49,9 +50,11 @@ def public_name(source: object) -> str:
     name = str(source)
     if "://" not in name:
         return name
-    # People paste passwords unescaped, so everything up to the last @ goes.
-    name = re.sub(r"://.*@", "://", name, flags=re.S).partition("?")[0]
-    return re.sub(r"(?i)(pass(?:word|wd)?|pwd|token)=[^&_/]*", r"\1=***", name)
+    # People paste passwords unescaped, so nothing says where one ends: cut generously.
+    name = re.sub(r"(?is)(pass(?:word|wd)?|pwd|token)=.*", "", name)
+    if re.match(r"\w+://[^/@[]*:[^/@]*[^\d/@][^@]*$", name):  # the cut fell inside user:password
+        return name.partition("://")[0] + "://"
+    return re.sub(r"(?s)://.*@", "://", name).partition("?")[0].rstrip("&_")
 
 
 def open_capture(source: str | int) -> cv2.VideoCapture:
@@ -77,7 +80,7 @@ class Backlog:
 
     def measure(self, position: float, now: float) -> float:
         step, self._position = position - self._position, position
-        if not 0 < step < _LONGEST_BACKLOG:  # the timestamps are missing, or they jumped
+        if not 0 < step < _LONGEST_STEP:  # the timestamps are missing, or they jumped
             self._least_offset, step = math.inf, 0
         self._least_offset = min(self._least_offset + _CLOCK_DRIFT * step, now - position)
         return now - position - self._least_offset
@@ -86,6 +89,7 @@ class Backlog:
 class _OpenCvCamera:
     def __init__(self, source: str | int) -> None:
         self.delay, self._capture = 0.0, open_capture(source)
+        self._prompt_at = time.monotonic()
         # Only RTSP's timestamps can be trusted: FFmpeg makes up those of an MJPEG stream.
         self._backlog = Backlog() if str(source).lower().startswith("rtsp") else None
         if not self._capture.isOpened():
@@ -100,9 +104,11 @@ class _OpenCvCamera:
         image = self._capture.read()[1]
         if self._backlog and image is not None:
             position = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            self.delay = self._backlog.measure(position, time.monotonic())
-            if self.delay > _LONGEST_BACKLOG:
-                raise InputError(f"the stream is {self.delay:.0f} seconds behind")
+            self.delay = self._backlog.measure(position, now := time.monotonic())
+            if self.delay < _LONGEST_BACKLOG:
+                self._prompt_at = now
+            elif now - self._prompt_at > _CATCH_UP_SECONDS:
+                raise InputError(f"the stream is {self.delay:.1f} seconds behind")
         return image
 
     def close(self) -> None:

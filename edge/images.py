@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from bitlens.edge.errors import InputError, one_line
 from bitlens.edge.files import write_atomically
@@ -21,7 +21,17 @@ IMAGE_SUFFIXES = frozenset(
 # Never a format such as EPS, which Pillow would hand to another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
-HEADER_BYTES = 16
+_HEADER_BYTES = 16
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def load_image(image: ImageLike) -> np.ndarray:
@@ -70,21 +80,23 @@ def _check_size(width: int, height: int, name: str) -> None:
 
 def _decode(file: io.BufferedReader, name: str) -> np.ndarray:
     # Pillow, unlike OpenCV, gives the size before decoding and refuses a truncated file.
-    header = file.peek(HEADER_BYTES)
+    header = file.peek(_HEADER_BYTES)
     if not header:
         raise InputError(f"{name}: the file is empty")
     try:
         with _open(file, header) as picture:
             _check_size(*picture.size, name)
-            ImageOps.exif_transpose(picture, in_place=True)
-            return _to_bgr(picture)
+            picture.load()
+            # Pillow's own helper also rewrites the EXIF data, and fails on any odd tag in it.
+            turn = _TURNS.get(picture.getexif().get(_ORIENTATION_TAG, 1))
+            return _to_bgr(picture if turn is None else picture.transpose(turn))
     except InputError:
         raise
     except UnidentifiedImageError as error:
         raise InputError(f"{name}: not an image in a known format") from error
     except Image.DecompressionBombError as error:
         raise InputError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except Exception as error:  # decoders raise all sorts on damaged input
         raise InputError(f"{name}: damaged or truncated image: {one_line(error)}") from error
 
 

@@ -2,11 +2,15 @@
 
 import csv
 import io
+import itertools
+import operator
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from bitlens.edge.errors import InputError
 
 SURPLUS = "\0"  # the column of whatever a row holds beyond the header's end
+_MOST_TITLE_LINES, _LONGEST_HEADER = 100, 10_000
 _DELIMITERS = ",;\t"
 
 
@@ -19,31 +23,53 @@ def decode_text(content: bytes) -> str:
 
 
 def read_table(
-    content: bytes, name: str, required: set[str], column_of: Callable[[str], str] = str.lower
+    content: bytes,
+    name: str,
+    required: set[str],
+    column_of: Callable[[str], str] = str.lower,
+    on_title: Callable[[str], None] = lambda title: None,
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The line number and named cells of each row that is not blank.
 
-    The header is the first row that has the required columns, so titles above it are passed over.
+    The header is the first line that has the required columns, and lines above it are titles.
     `column_of` turns a heading into a column's name.
     """
-    text = decode_text(content)
-    for delimiter in _DELIMITERS:
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        header = None
-        try:
-            for row in rows:
-                cells = [cell.strip() for cell in row]
-                if header is None:
-                    columns = [*map(column_of, cells)]
-                    header = columns if required <= set(columns) else None
-                    if header and (twice := {x for x in header if x and header.count(x) > 1}):
-                        raise csv.Error(f"two columns both mean {min(twice)!r}: remove one")
-                elif any(cells) and [*map(column_of, cells)] != header:
-                    named = dict(zip(header, cells, strict=False))
-                    surplus = "".join(cells[len(header) :])
-                    yield rows.line_num, named | ({SURPLUS: surplus} if surplus else {})
-        except csv.Error as error:
-            raise InputError(f"{name}, line {rows.line_num}: {error}") from error
-        if header:
-            return
+    lines = io.StringIO(decode_text(content), newline="")
+    for header_line, line in enumerate(itertools.islice(lines, _MOST_TITLE_LINES), 1):
+        for delimiter in _DELIMITERS:
+            headings = next(
+                csv.reader(
+                    [line[:_LONGEST_HEADER].replace("\0", "")],
+                    delimiter=delimiter,
+                    skipinitialspace=True,
+                )
+            )
+            header = [column_of(heading.strip()) for heading in headings]
+            if required <= set(header):
+                # Strict, or a quote that is left open would swallow the rows after it.
+                rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+                return _named_rows(rows, header, header_line, name, column_of)
+        on_title(line)
     raise InputError(f"{name}: no header row with the columns: {', '.join(sorted(required))}")
+
+
+def _named_rows(
+    rows: Any, header: list[str], header_line: int, name: str, column_of: Callable[[str], str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    if twice := {column for column in header if column and header.count(column) > 1}:
+        raise InputError(f"{name}, line {header_line}: two columns both mean {min(twice)!r}")
+    line = header_line + 1
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            # Files that were joined repeat their header.
+            if any(cells) and not all(map(operator.eq, map(column_of, cells), header)):
+                surplus = "".join(cells[len(header) :])
+                yield (
+                    line,
+                    dict(zip(header, cells, strict=False))
+                    | ({SURPLUS: surplus} if surplus else {}),
+                )
+            line = header_line + rows.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{name}, line {line}: {error}: is a quote left open?") from error

@@ -220,4 +220,7 @@ def import_list(config: Config, file: Path, default_list: str, replace: bool) ->
 def export_list(config: Config, file: Path) -> None:
     """Write all the lists as one CSV file."""
     with _lists(config) as lists:
-        write_atomically(file, write_csv(lists.all_entries()), 0o600)
+        entries = lists.all_entries()
+    if not entries and file.exists():
+        raise InputError(f"{file}: left as it is, because the lists are empty")
+    write_atomically(file, write_csv(entries), 0o600)

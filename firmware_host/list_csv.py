@@ -36,12 +36,17 @@ _LIST_WORDS = {
     "deny": "deny denied denylist block blocked blocklist blacklist black 黑名单 禁止",
 }
 _LISTS = {word: name for name, words in _LIST_WORDS.items() for word in words.split()}
+_RESTRICTION = re.compile(
+    "黑名单|禁止|访客|临时|blacklist|blocklist|blocked|banned|barred|deny|denied|visitor"
+)
+_DATE_LIKE = re.compile(r"20\d\d[./年-]\d|\d\d?[./-]\d\d?[./-]20\d\d|\d\d?/\d\d?/\d\d$")
+_BAN = re.compile("(?i)黑名单|禁止|bl[ao]ck ?list|deny|denied|banned")
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")  # what a spreadsheet would run
 
 
 def _word(heading: str) -> str:
     text = unicodedata.normalize("NFKC", heading).lower()
-    return re.sub(r"\(.*\)|[\W_]", "", text)
+    return re.sub(r"\([^)]*\)|[\W_]", "", text)
 
 
 def _column_of(heading: str) -> str:
@@ -57,7 +62,10 @@ def parse_csv(
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{name}: a workbook, not CSV: in Excel, choose Save As and then CSV")
     entries, errors = [], []
-    for line, row in read_table(content, name, {"plate"}, _column_of):
+    titles: list[str] = []
+    for line, row in read_table(content, name, {"plate"}, _column_of, titles.append):
+        if default_list != "deny" and not row.get("list") and _BAN.search("".join(titles)):
+            raise InputError(f"{name}: its title says that it is a deny list: import it as one")
         try:
             entries.append(_entry(row, default_list).checked(region))
         except ValueError as error:
@@ -74,9 +82,11 @@ def _entry(row: dict[str, str], default_list: str) -> Entry:
         raise ValueError("more cells than the header has: put text that has commas in quotes")
     cells = {}
     for column, cell in row.items():
+        if re.search(r"[\r\n]", cell) and column in Entry._fields and column != "note":
+            raise ValueError(f"the {column} runs over several lines: is a quote left open?")
         if column in Entry._fields:
             cells[column] = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-        elif _is_a_limit(cell):
+        elif _is_a_limit(column, cell):
             # Passing over it would admit a car for ever, or one that is barred.
             raise ValueError(
                 f"the unknown column {column!r} holds {cell!r}: "
@@ -86,13 +96,17 @@ def _entry(row: dict[str, str], default_list: str) -> Entry:
     return Entry(**{"plate": ""} | cells | {"list": _LISTS.get(_word(listed), listed)})
 
 
-def _is_a_limit(cell: str) -> bool:
-    if _LISTS.get(_word(cell)) == "deny" and _word(cell) != "black":  # that may be a colour
+def _is_a_limit(column: str, cell: str) -> bool:
+    """Whether a cell that would be passed over holds a date, hours, a ban or a visitor's mark."""
+    word = _word(cell)
+    if _RESTRICTION.search(word) or (word == "black" and not re.search("colo", column, re.I)):
         return True
-    if re.search(r"\d[./年-]\d\d?[./月-]\d", cell) and len(cell) < 24:
+    if re.fullmatch(r"\d{5}", cell):  # a date as Excel's number, unless the column counts things
+        return bool(re.search("(?i)期|时间|date|valid|expir|til", column))
+    if _DATE_LIKE.search(cell) and len(cell) < 24:
         return True
     with suppress(ValueError):
-        return bool(parse_moment(cell) if re.fullmatch(r"20\d{6}", cell) else parse_hours(cell))
+        return bool(parse_moment(cell) if re.search(r"20\d\d", cell) else parse_hours(cell))
     return False
 
 

@@ -3,7 +3,6 @@
 They are apart from the records, so that trouble with those cannot lock anyone out.
 """
 
-import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -43,7 +42,7 @@ class AccessLists:
         self._by_plate: dict[str, list[Entry]] = {}
         self.refresh()
         if self._seen_version is None:
-            self._read_backup()
+            self._by_plate = self._by_plate or self._read_backup()
 
     def entries_of(self, plate: str) -> Sequence[Entry]:
         """Touches neither the disk nor a lock."""
@@ -131,12 +130,8 @@ class AccessLists:
         with self._lock:
             try:
                 if self._connection is None:
-                    if self._backup.exists() and not (
-                        self._path.exists() and self._path.stat().st_size
-                    ):
-                        partial = shutil.copyfile(self._backup, self._path.with_suffix(".partial"))
-                        partial.replace(self._path)
                     self._connection = database.connect(self._path, _MIGRATIONS)
+                    self._refill(self._connection)
                 yield self._connection
             except (sqlite3.Error, OSError) as error:
                 self._faults.set("lists", one_line(error))
@@ -156,11 +151,29 @@ class AccessLists:
         except (sqlite3.Error, OSError) as error:
             self._faults.set("lists backup", f"out of date: {one_line(error)}")
 
-    def _read_backup(self) -> None:
+    def _refill(self, connection: sqlite3.Connection) -> None:
+        """Give a database that has never held an entry what is in memory, or else in the backup."""
+        if connection.execute("SELECT 1 FROM sqlite_sequence").fetchone():
+            return
+        try:
+            self._by_plate = self._by_plate or self._read_backup()
+            rows = [(None, *entry) for entries in self._by_plate.values() for entry in entries]
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")  # another process may be doing the same
+                if not connection.execute("SELECT 1 FROM sqlite_sequence").fetchone():
+                    connection.executemany(_INSERT, rows)
+        except BaseException:
+            self.close()  # so that it is tried again, and never taken for an empty list
+            raise
+
+    def _read_backup(self) -> dict[str, list[Entry]]:
         """On a full disk SQLite cannot open a WAL database at all, but it can read a frozen one."""
+        if not self._backup.exists():
+            return {}
         try:
             address = f"{self._backup.resolve().as_uri()}?immutable=1"
             with closing(sqlite3.connect(address, uri=True)) as connection:
-                self._by_plate = _index(connection)
+                return _index(connection)
         except sqlite3.Error as error:
-            self._faults.set("lists backup", one_line(error))
+            self._faults.set("lists backup", f"unreadable: {one_line(error)}")
+            return {}

@@ -21,6 +21,7 @@ PRESENT_SECONDS = 1.5  # how long an unseen plate still counts as there
 _VOTES, _AGREEMENT = 12, 0.8
 _WINDOW_SECONDS = 0.6
 _TURN = 1.08  # the change of width that shows an approach or a retreat
+_BACKED_AWAY = 0.7
 _STILL_GROWTH, _STILL_TRAVEL = 0.025, 0.15
 # Plate widths of sideways travel for each unit of log growth. At 6 m, an approach 30° off the
 # camera's axis gives 8, and traffic at 75° gives 50.
@@ -66,15 +67,16 @@ class Track:
     def __init__(self, sighting: Sighting, now: float) -> None:
         self.latest, self.first_seen, self.last_seen = sighting, now, now
         self.text = sighting.plate.text  # the one with most votes
+        self._widest, self._narrowest = 0.0, math.inf  # since it last turned
+        self._first_width = self._peak_width = 0.0
+        self._heading = Movement.UNKNOWN
         self.forget()
 
     def forget(self) -> None:
-        """Drop the evidence but not the identity, after a gap in which anything could happen."""
+        """Drop the recent evidence after a gap. Which way it was heading still holds."""
         self._votes: deque[Sighting] = deque(maxlen=_VOTES)
         self._places: deque[_Place] = deque(maxlen=120)
         self._widths: deque[float] = deque(maxlen=3)
-        self._widest, self._narrowest, self._first_width = 0.0, math.inf, 0.0
-        self._heading = Movement.UNKNOWN
         self._crossed_at = -math.inf
         self.movement = Movement.UNKNOWN
 
@@ -83,8 +85,25 @@ class Track:
         return statistics.median(self._widths) if self._widths else self.latest.width
 
     @property
-    def has_approached(self) -> bool:
-        return self._heading is Movement.APPROACHING
+    def is_established(self) -> bool:
+        return len(self._places) >= 3
+
+    @property
+    def has_advanced(self) -> bool:
+        """Whether it is coming nearer than where it was first seen."""
+        return self._heading is Movement.APPROACHING and self.width > self._first_width * _TURN
+
+    @property
+    def is_going(self) -> bool:
+        return self._is_leaving() or self.movement is Movement.CROSSING
+
+    def _is_leaving(self) -> bool:
+        if self._heading is Movement.UNKNOWN:
+            return self.width * 1.04 < self._first_width
+        # A car that drove up and backed off a little, say onto the loop, is still a caller.
+        drove_up = self._peak_width > 1.2 * self._first_width
+        is_near = self.width > _BACKED_AWAY * self._peak_width
+        return self._heading is Movement.LEAVING and not (drove_up and is_near)
 
     def add(self, sighting: Sighting, now: float) -> None:
         if now - self.last_seen > PRESENT_SECONDS:
@@ -133,6 +152,7 @@ class Track:
             return  # one or two widths are too noisy to start from
         width = self.width
         self._first_width = self._first_width or width
+        self._peak_width = max(self._peak_width, width)
         self._widest, self._narrowest = max(self._widest, width), min(self._narrowest, width)
         if width > self._narrowest * _TURN and self._heading is not Movement.APPROACHING:
             self._heading, self._widest = Movement.APPROACHING, width
@@ -145,12 +165,11 @@ class Track:
         travel = math.hypot(last.x - first.x, last.y - first.y) / last.width
         if abs(last.x - first.x) / last.width > max(0.4, _CROSSING * growth):
             self._crossed_at = now
-        backed_off = self._heading is Movement.UNKNOWN and last.width * 1.04 < self._first_width
-        if self._heading is Movement.LEAVING or backed_off:
+        if self._is_leaving():
             return Movement.LEAVING
         if self._crossed_at == now:
             return Movement.CROSSING
-        if self.has_approached and growth > _STILL_GROWTH:
+        if self._heading is Movement.APPROACHING and growth > _STILL_GROWTH:
             return Movement.APPROACHING
         is_still = abs(growth) <= _STILL_GROWTH and travel < _STILL_TRAVEL
         watched = now - first.time >= _WINDOW_SECONDS

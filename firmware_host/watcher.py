@@ -94,14 +94,19 @@ class Watcher:
                     self._handle(image, arrived)
 
     def _play(self) -> None:
-        started = None
-        for frame in frames(self._config.source):
-            started = started or frame.arrived - frame.position
-            if self._stop.wait(max(0, started + frame.position - time.monotonic())):
-                return
-            self._handle(frame.image, started + frame.position)
+        started, ending = None, "the video has ended"
+        try:
+            for frame in frames(self._config.source):
+                started = started or frame.arrived - frame.position
+                if self._stop.wait(max(0, started + frame.position - time.monotonic())):
+                    return
+                self._handle(frame.image, started + frame.position)
+        except InputError as error:
+            if started is None:
+                raise
+            ending = str(error)  # trying again would replay it
         if not self._config.repeat_video:
-            self._cause = "the video has ended"
+            self._cause = ending
             self._stop.wait()
 
     def _handle(self, image: np.ndarray, arrived: float) -> None:

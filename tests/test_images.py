@@ -110,3 +110,9 @@ def test_a_huge_picture_is_refused_from_its_header(side):
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     with pytest.raises(InputError, match="limit of 120 megapixels"):
         load_image(content)
+
+
+def test_an_odd_exif_tag_does_not_stop_a_picture_from_opening():
+    tags = struct.pack(">HHIHH", 0x0112, 3, 1, 6, 0) + struct.pack(">HHI4s", 0x011A, 2, 4, b"abc")
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IH", 8, 2) + tags + bytes(4)
+    assert load_image(encoded(Image.fromarray(PIXELS), "JPEG", exif=exif)).shape == (320, 200, 3)

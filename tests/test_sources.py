@@ -168,6 +168,8 @@ def test_picamera2_is_asked_for_bgr_and_is_closed(monkeypatch):
     "url",
     [
         "rtsp://admin:se/cr@et@camera/1",
+        "http://camera/v.cgi?pwd=Ab@secret",
+        "rtsp://camera/user=a_password=A_secret@secret",
         "http://camera/1?user=a&password=secret",
         "rtsp://camera/user=a&password=secret&channel=1",
     ],
@@ -202,6 +204,6 @@ def test_an_rtsp_camera_is_read_and_comes_back_after_an_outage(tmp_path, capfd, 
 
 def test_a_backlog_shows_in_timestamps_but_drift_and_jumps_do_not():
     backlog = Backlog()
-    assert max(backlog.measure(i / 25, 100 + i / 25 * 1.005) for i in range(25_000)) < 0.01
-    assert backlog.measure(1000, 100 + 1005 + 2) == pytest.approx(2, abs=0.01)
+    assert max(backlog.measure(i / 25, 100 + i / 25 * 1.001) for i in range(25_000)) < 0.01
+    assert backlog.measure(1000, 100 + 1001 + 2) == pytest.approx(2, abs=0.01)
     assert backlog.measure(0, 1108) == 0

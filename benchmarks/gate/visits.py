@@ -68,6 +68,7 @@ def simulate(sets: list[Path], count: int, folder: Path) -> dict[str, object]:
         else:
             site.move(car, 8, stop, seconds, sideways)
             site.hold(3.5, (car, ahead(stop, sideways)))
+            site.move(car, stop, -2.6 if site.opened else 8, 1, sideways)
         expected = [text] if kind in ("listed", "queue") else []
         admitted = bool(expected) and text in site.opened
         tally.update({kind: 1, "listed_cars": len(expected), "admitted": admitted})

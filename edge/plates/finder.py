@@ -36,6 +36,10 @@ class Candidate:
     foldings: list[str]  # the plausible ones, likeliest first
     colour: str | None
 
+    @property
+    def is_doubtful(self) -> bool:
+        return self.score < 0.5
+
 
 class Finder:
     def __init__(self, engine: Engine, region: Region) -> None:

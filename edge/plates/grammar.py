@@ -9,7 +9,7 @@ from bitlens.edge.plates.region import Region
 BLANK = 0  # symbol i of the alphabet is class i + 1
 _BEAM_WIDTH = 8
 _LEAST_SYMBOL_CHANCE = 1e-3
-_LEAST_PREFIX_CHANCE = 1e-5
+_LEAST_PREFIX_CHANCE = 3e-4
 
 
 class Grammar:
@@ -41,6 +41,8 @@ class Grammar:
                 either = after_blank + after_symbol
                 grown[prefix][0] += either * blank_chance
                 for shape, chance in options:
+                    if either * chance < _LEAST_PREFIX_CHANCE:
+                        continue
                     repeats = prefix.endswith(shape)
                     if repeats:
                         grown[prefix][1] += after_symbol * chance
@@ -50,7 +52,8 @@ class Grammar:
             kept = [beam for beam in grown.items() if sum(beam[1]) > _LEAST_PREFIX_CHANCE]
             if len(kept) > _BEAM_WIDTH:
                 kept = sorted(kept, key=lambda beam: -sum(beam[1]))[:_BEAM_WIDTH]
-            beams = dict(kept)
+            if not (beams := dict(kept)):
+                break
         return {
             text: sum(chances)
             for shapes, chances in beams.items()

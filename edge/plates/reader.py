@@ -74,8 +74,8 @@ class PlateReader:
         return one_for_each_place(plates)
 
     def _read_candidate(self, pixels: np.ndarray, candidate: Candidate) -> list[Plate]:
-        spelling = self._speller.spell(pixels, candidate.quad, candidate.foldings)
-        least = _LEAST_CONFIDENCE if candidate.score > 0.5 else _LEAST_CONFIDENCE_UNSEEN
+        spelling = self._speller.spell(pixels, candidate)
+        least = _LEAST_CONFIDENCE_UNSEEN if candidate.is_doubtful else _LEAST_CONFIDENCE
         if spelling is None or spelling.chance < least:
             return []
         kind = self.region.kind_of(spelling.text, spelling.folding, candidate.colour)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bitlens.edge.engines import Engine
 from bitlens.edge.geometry import box_quad, within
+from bitlens.edge.plates.finder import Candidate
 from bitlens.edge.plates.grammar import Grammar
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.strip import cut_strip
@@ -34,22 +35,23 @@ class Speller:
         self._engine, self._region, self._size = engine, region, (height, width)
         self._grammar = Grammar(region)
 
-    def spell(self, image: np.ndarray, quad: np.ndarray, foldings: list[str]) -> Spelling | None:
-        """The likeliest valid text under any of these foldings, tried in order."""
+    def spell(self, image: np.ndarray, candidate: Candidate) -> Spelling | None:
+        """The likeliest valid text under any of the candidate's foldings, tried in order."""
         best = None
-        for folding in foldings:
-            spelling = self._spell_as(image, quad, folding)
+        for folding in candidate.foldings:
+            spelling = self._spell_as(image, candidate, folding)
             if spelling and (best is None or spelling.chance > best.chance):
                 best = spelling
             if best and best.chance > 0.5:
                 break
         return best
 
-    def _spell_as(self, image: np.ndarray, quad: np.ndarray, folding: str) -> Spelling | None:
+    def _spell_as(self, image: np.ndarray, candidate: Candidate, folding: str) -> Spelling | None:
+        quad = candidate.quad
         chances, views = Counter(self._chances(image, quad, folding)), 1
         for view in _OTHER_VIEWS:
             best = max(chances.values(), default=0) / views
-            if best > _SURE or (views > 1 and best < _HOPELESS):
+            if best > _SURE or (best < _HOPELESS and (views > 1 or candidate.is_doubtful)):
                 break
             chances.update(self._chances(image, within(quad, view), folding))
             views += 1

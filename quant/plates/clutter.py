@@ -51,19 +51,36 @@ class Clutter:
         rng, fonts = Random(0), system_fonts()
         chinese = [path for path, has in fonts.items() if has >= set(_COMMON_CHINESE)]
         paths = rng.choices([*fonts, *chinese * 3], k=_LINE_COUNT)
-        self._lines = [ink_of(_random_line(rng, path in chinese), path, 32) for path in paths]
+        texts = [_random_line(rng, path in chinese) for path in paths]
+        self._lines = [ink_of(text, path, 32) for text, path in zip(texts, paths, strict=True)]
+        self._capitals = [
+            pair for pair in zip(self._lines, texts, strict=True) if pair[1] == pair[1].upper()
+        ]
 
     def piece(self, rng: Random) -> np.ndarray:
         """A small BGR picture, roughly of a plate's shape."""
-        lot = rng.random()
-        if self._negatives and lot < 0.4:
+        if rng.random() < 0.52:
+            return self.wordless(rng)
+        ink = rng.choice(self._lines)
+        if rng.random() < 0.25:
+            lines = (ink, rng.choice(self._lines))
+            ink = np.vstack([np.pad(cv2.resize(line, (120, 22)), 4) for line in lines])
+        return self._sign(rng, ink)
+
+    def lettering(self, rng: Random) -> tuple[np.ndarray, str]:
+        """A sign with one line of capitals, digits or Chinese, and what it says."""
+        ink, text = rng.choice(self._capitals)
+        return self._sign(rng, ink), text
+
+    def wordless(self, rng: Random) -> np.ndarray:
+        if self._negatives and rng.random() < 0.77:
             picture = rng.choice(self._negatives)
             height = min(picture.shape[0], rng.randint(36, 120))
             width = min(picture.shape[1], height * 4)
             top = rng.randint(0, picture.shape[0] - height)
             left = rng.randint(0, picture.shape[1] - width)
             return picture[top : top + height, left : left + width]
-        return self._grille(rng) if lot > 0.88 else self._sign(rng)
+        return self._grille(rng)
 
     def backdrop(self, rng: Random, width: int, height: int) -> np.ndarray:
         """Coloured shapes, for when there is no photo to use."""
@@ -76,12 +93,7 @@ class Clutter:
                 cv2.line(picture, start, end, random_colour(rng), rng.randint(1, 9), cv2.LINE_AA)
         return add_noise(rng, picture, rng.uniform(0, 30), rng.choice((0.7, 1.5, 4, 10)))
 
-    def _sign(self, rng: Random) -> np.ndarray:
-        ink = rng.choice(self._lines)
-        if rng.random() < 0.25:
-            ink = np.vstack(
-                [np.pad(cv2.resize(line, (120, 22)), 4) for line in (ink, rng.choice(self._lines))]
-            )
+    def _sign(self, rng: Random, ink: np.ndarray) -> np.ndarray:
         margin = rng.randint(2, 12)
         ink = cv2.copyMakeBorder(ink, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
         if rng.random() < 0.3:

@@ -63,8 +63,8 @@ def _loose_box(rng: Random, quad: np.ndarray) -> np.ndarray:
 def _shaved(rng: Random, image: np.ndarray, quad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A picture that ends at the plate's rim or just inside it, as a tight crop or a frame's edge
     does. A finder then takes that edge for the plate's, or guesses beyond it."""
-    sides = [rng.uniform(-0.01, 0.065), rng.uniform(-0.05, 0.12)]
-    kept = within(quad, box_quad(*sides, rng.uniform(0.955, 1.01), rng.uniform(0.88, 1.05)))
+    start, rim = rng.uniform(-0.01, 0.065), rng.uniform(-0.05, 0.12)
+    kept = within(quad, box_quad(start, rim, rng.uniform(0.955, 1.01), rng.uniform(0.88, 1.05)))
     left, top = np.maximum(kept.min(axis=0), 0).astype(int)
     right, bottom = np.ceil(kept.max(axis=0)).astype(int)
     quad = kept if rng.random() < 0.4 else quad
@@ -77,7 +77,7 @@ class StripMaker:
         self._renderer, self._clutter, self._region = renderer, clutter, renderer.region
 
     def sample(self, rng: Random) -> Sample:
-        """A strip and its text, which is empty where there is no plate."""
+        """A strip and its text."""
         lot = rng.random()
         if lot < _CLUTTER_SHARE:
             return self._not_a_plate(rng)
@@ -132,10 +132,17 @@ class StripMaker:
         return self._strip(image, quad, plate.folding), plate.text
 
     def _not_a_plate(self, rng: Random) -> Sample:
-        image = _grey(self._clutter.piece(rng))
-        image, quad = self._photograph(rng, image, image_quad(image), severity=0.6)
-        folding = self._renderer.random_style(rng).layout.folding
-        return self._strip(image, _misplace(rng, quad, 1), folding), ""
+        """Lettering is labelled with what it says, for the grammar to reject. Labelled as empty,
+        it would teach the network to drop any character in an unusual typeface."""
+        if rng.random() < 0.5:
+            image, text = self._clutter.lettering(rng)
+            text = "".join(x for x in self._region.shapes_of(text) if x in self._region.alphabet)
+            folding = min(self._region.foldings, key=lambda name: len(self._region.foldings[name]))
+        else:
+            image, text = self._clutter.wordless(rng), ""
+            folding = self._renderer.random_style(rng).layout.folding
+        image, quad = self._photograph(rng, _grey(image), image_quad(image), severity=0.6)
+        return self._strip(image, _misplace(rng, quad, 1), folding), text
 
     def _photograph(
         self, rng: Random, image: np.ndarray, quad: np.ndarray, severity: float

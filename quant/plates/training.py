@@ -14,8 +14,8 @@ from torch import nn
 
 from bitlens.edge.errors import InputError
 from bitlens.edge.files import write_atomically
-from bitlens.edge.model import DEFAULT, Model
-from bitlens.edge.plates.labels import Report, read_labels
+from bitlens.edge.model import DEFAULT, Model, fingerprint
+from bitlens.edge.plates.labels import LabelledImage, Report, read_labels
 from bitlens.edge.plates.reader import TASK, PlateReader
 from bitlens.edge.plates.region import REGION_FILE, Region
 from bitlens.export.folder import write_model
@@ -84,7 +84,7 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
     training, validation = load_splits(images, region, _locator(recipe.start or DEFAULT), report)
     if not (training.patches or training.crops):
         raise InputError(f"{', '.join(map(str, recipe.data))}: no usable plates to train on")
-    _claim_checkpoints(folder / CHECKPOINTS, recipe.describe() | {"pictures": len(images)})
+    _claim_checkpoints(folder / CHECKPOINTS, recipe.describe() | {"labels": _digest(images)})
 
     runs = {}
     for name, schedule in _schedules(recipe, training).items():
@@ -158,6 +158,15 @@ def _claim_checkpoints(folder: Path, description: dict[str, Any]) -> None:
         )
     if machines.is_leader():
         write_atomically(record, content)
+
+
+def _digest(images: list[LabelledImage]) -> str:
+    labels = [
+        (image.path.name, label.text, None if label.corners is None else label.corners.tolist())
+        for image in images
+        for label in image.labels
+    ]
+    return fingerprint(json.dumps(labels).encode())
 
 
 def _locator(model: str) -> Locate:

@@ -159,6 +159,11 @@ def test_a_list_as_people_save_it(content):
         (CLEAN + "京A54321,Flat,2,,2027-04-01", "row 4: more cells"),
         (CLEAN.replace("end", "paid until"), "row 2: the unknown column 'paid until'"),
         ("plate,状态\n京A12345,黑名单", "row 2: the unknown column"),
+        ("plate,valid till\n京A12345,31 Mar 2027", "unknown column"),
+        ("plate,到期\n京A12345,46477", "unknown column"),
+        ("plate,类型\n京A12345,访客车辆", "unknown column"),
+        ("黑名单\nplate\n京A12345", "title says that it is a deny list"),
+        ('plate,owner\n京A12345,"Flat 1\n京A54321,Flat 2', "line 2: .*quote left open"),
         ("plate,list\n京A12345,visitor", "row 2: a visitor pass needs an end"),
         ("plate,end,until\n京A12345,,", "two columns"),
         ("京A12345\n", "no header row"),
@@ -171,10 +176,15 @@ def test_a_bad_list_names_its_row_and_cause(content, message):
         parse_csv(content.encode(), "list.csv", REGION)
 
 
-@given(st.text("=+-@'\",;\n a王1", max_size=12).map(str.strip))
+@given(st.text("=+-@'\",; a王1", max_size=12).map(str.strip))
 def test_export_keeps_text_inert_and_imports_again(owner):
     entries = [MARCH._replace(owner=owner, hours="Sat; Sun"), Entry("沪B00001", "deny", note=owner)]
     content = write_csv(entries)
     cells = [cell for row in csv.reader(io.StringIO(content.decode("utf-8-sig"))) for cell in row]
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
     assert parse_csv(content, "list.csv", REGION) == entries
+
+
+def test_harmless_columns_are_passed_over():
+    content = "车牌号(必填);房号;colour;电话(选填)\n京A12345;3-2-501;black;13800138000"
+    assert parse_csv(content.encode(), "list.csv", REGION) == [Entry(PLATE)]

@@ -68,6 +68,8 @@ def test_a_stranger_is_refused_once_and_shown_to_the_guard_until_it_goes(site):
     assert outcomes(site) == [(STRANGER, "refused", "not_listed")]
     assert site.lane.waiting().plate == STRANGER
     site.pause(3)
+    assert site.lane.waiting().plate == STRANGER  # it may only have pulled too close to see
+    site.move(OTHER, 0.3, 8, 2)
     assert site.lane.waiting() is None
 
 
@@ -108,6 +110,46 @@ def test_a_listed_car_behind_a_stranger_waits_its_turn(site, stranger_stays_visi
     assert site.opened == [LISTED]
 
 
+def test_a_stranger_that_pulled_out_of_view_keeps_its_place_and_gets_the_guards_opening(site):
+    site.move(OTHER_BUMPER, 8, -1, 2)
+    site.move(BUMPER, 10, 1.6, 2)
+    site.hold(15, (BUMPER, ahead(1.6)))
+    assert site.opened == []
+    assert site.lane.open_by_hand("guard").plate == STRANGER
+    site.move(BUMPER, 1.6, 0.3, 2)
+    assert site.opened == [STRANGER, LISTED]
+
+
+def test_a_car_that_overshoots_the_loop_and_backs_onto_it_is_let_in(make_site):
+    occupied = []
+    site = make_site(loop=lambda: bool(occupied))
+    site.move(CAR, 8, -0.3, 2)
+    site.move(CAR, -0.3, 0.3, 1)
+    occupied.append(True)
+    site.hold(2, (CAR, AT_ARM))
+    assert site.opened == [LISTED]
+
+
+def test_a_car_on_the_loop_without_a_plate_calls_the_guard(make_site):
+    site = make_site(warm_up=10, loop=lambda: True)
+    assert outcomes(site) == [("", "refused", "no_plate")]
+    assert site.lane.open_by_hand("guard").visit == site.decisions[0].visit
+    assert site.lane.waiting() is None
+
+
+def test_a_standing_car_that_becomes_readable_late_still_needs_motion(tmp_path):
+    class Dazzled:
+        def read(self, image):
+            return READER.read(image) if site.lane.frames > 75 else []
+
+    site = SimulatedLane(tmp_path, Dazzled())
+    site.allow_only([LISTED])
+    site.hold(15, (CAR, AT_ARM))
+    site.pause(12)
+    site.hold(5, (CAR, AT_ARM))
+    assert {reason for _, _, reason in outcomes(site)} == {"standing_at_start"}
+
+
 def test_two_cars_abreast_open_nothing_and_call_the_guard(site):
     for step in range(90):
         metres = max(0.3, 8 - step / 3)
@@ -122,6 +164,8 @@ def test_two_cars_abreast_open_nothing_and_call_the_guard(site):
 def test_a_departing_rear_plate_does_not_open_even_if_it_stops(site, seconds):
     site.move(CAR, -1.6, 1, seconds)
     site.hold(5, (CAR, ahead(1)))
+    site.pause(2)
+    site.hold(3, (CAR, ahead(1)))
     assert site.decisions == []
 
 
@@ -178,7 +222,7 @@ def test_late_frames_never_open(make_site):
 
 
 def test_votes_from_before_an_outage_do_not_open_for_the_next_car(site):
-    site.allow_only([STRANGER + "x"])
+    site.allow_only(["沪A00000"])
     arrive(site)
     site.allow_only([LISTED])
     site.now += 60

@@ -165,3 +165,15 @@ def test_importing_merges_or_replaces_and_a_failure_changes_nothing(tmp_path):
         assert sorted(other.all_entries()) == sorted(lists.all_entries()) == before
         lists.merge([Entry("京A44444")], replace=True)
         assert sorted(x.plate for x in lists.all_entries()) == ["京A33333", "京A44444"]
+
+
+def test_with_both_copies_damaged_the_lists_start_empty_and_can_be_imported(tmp_path):
+    for name in ("lists.db", "lists.backup.db"):
+        (tmp_path / name).write_bytes(b"garbage" * 999)
+    with closing(AccessLists(tmp_path, faults := Faults())) as lists:
+        for _ in range(5):
+            lists.refresh()
+        assert set(faults.current()) == {"lists", "lists backup"}
+        assert len(list(tmp_path.glob("*.damaged-*.db"))) == 1
+        lists.merge([Entry("京A11111")])
+        assert lists.all_entries() == [Entry("京A11111")]

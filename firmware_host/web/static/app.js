@@ -8,6 +8,7 @@ let tab = "live";
 let offset = 0;
 let alerted = new Set();
 let audio;
+let wasWatching = false;
 
 function show(user) {
   document.body.classList.toggle("logged-in", Boolean(user));
@@ -48,10 +49,22 @@ async function refresh(includeSearches) {
   try {
     status = await api("GET", "status");
   } catch (error) {
-    if (error.status !== 401) return raiseAlarms([say("offline")]);
+    // A guard who is not looking must hear that the page has stopped watching.
+    if (wasWatching) beep();
+    if (error.status !== 401) {
+      wasWatching = false;
+      return raiseAlarms([say("offline")]);
+    }
+    if (document.body.classList.contains("logged-in")) {
+      beep();
+      tell(say("logged_out"));
+      raiseAlarms([say("logged_out")]);
+    }
+    wasWatching = false;
     $("pager").hidden = true;
     return show(null);
   }
+  wasWatching = true;
   show(status.user);
   showStatus(status);
   if (!includeSearches && tab !== "live" && tab !== "health") return;

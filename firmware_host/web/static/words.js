@@ -85,6 +85,8 @@ const WORDS = {
   outside_hours: ["outside its hours", "不在通行时段"],
   clock_unset: ["the clock is in doubt", "主机时间不可信"],
   unsure_read: ["the plate is unclear", "车牌不清晰"],
+  no_plate: ["no plate can be seen", "未看到车牌"],
+  logged_out: ["Logged out: alerts have stopped", "登录已失效，提醒已停止"],
   too_small: ["too far away", "距离过远"],
   outside_zone: ["outside the zone", "不在识别区域"],
   loop_clear: ["not on the loop", "未压地感"],
