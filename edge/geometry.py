@@ -57,6 +57,13 @@ def resample(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
 
 
+def halve(image: np.ndarray) -> np.ndarray:
+    """Average each 2×2 block, which OpenCV does as fast as memory allows. An odd edge is lost."""
+    height, width = max(1, image.shape[0] // 2), max(1, image.shape[1] // 2)
+    even = image[: 2 * height, : 2 * width]
+    return cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+
+
 def warp_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The homography between two quads as OpenCV's warps want it, from pixel centres."""
     return cv2.getPerspectiveTransform(source - np.float32(0.5), target - np.float32(0.5))

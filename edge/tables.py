@@ -56,20 +56,24 @@ def read_table(
 def _named_rows(
     rows: Any, header: list[str], header_line: int, name: str, column_of: Callable[[str], str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    if twice := {column for column in header if column and header.count(column) > 1}:
-        raise InputError(f"{name}, line {header_line}: two columns both mean {min(twice)!r}")
     line = header_line + 1
     try:
         for row in rows:
-            cells = [cell.strip() for cell in row]
+            cells = [cell.replace("\xa0", " ").strip() for cell in row]
             # Files that were joined repeat their header.
             if any(cells) and not all(map(operator.eq, map(column_of, cells), header)):
-                surplus = "".join(cells[len(header) :])
-                yield (
-                    line,
-                    dict(zip(header, cells, strict=False))
-                    | ({SURPLUS: surplus} if surplus else {}),
-                )
+                yield line, _by_column(header, cells)
             line = header_line + rows.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}: is a quote left open?") from error
+
+
+def _by_column(header: list[str], cells: list[str]) -> dict[str, str]:
+    """Columns of one meaning are joined, so that a conflict fails to parse and is not lost."""
+    named: dict[str, str] = {}
+    for column, cell in zip(
+        itertools.chain(header, itertools.repeat(SURPLUS)), cells, strict=False
+    ):
+        if cell and cell != named.get(column):
+            named[column] = f"{named[column]} | {cell}" if column in named else cell
+    return named

@@ -68,7 +68,8 @@ class Lane:
         with self._lock:
             front = self._traffic.front()
             for visit in (self._at_the_arm(), self._traffic.visits[front] if front else None):
-                if visit and visit.last and not visit.has_passed:
+                is_going = visit and visit.track and visit.track.is_going
+                if visit and visit.last and not (visit.has_passed or is_going):
                     return visit.last
             return None
 

@@ -123,6 +123,9 @@ class SerialPort:
                 )
                 yield self._port
             except (OSError, TerminalError, ValueError) as error:
+                if self._port:
+                    with suppress(OSError, TerminalError):
+                        self._port.reset_output_buffer()  # a stuck OPEN must not go out later
                 self.close()
                 raise OSError(error.args[-1] if error.args else "the port failed") from error
 
@@ -130,8 +133,6 @@ class SerialPort:
         with self._lock:
             port, self._port = self._port, None
             if port:
-                with suppress(OSError, TerminalError):
-                    port.reset_output_buffer()  # a stuck OPEN must not go out later
                 with suppress(OSError):
                     port.close()
 

@@ -182,15 +182,21 @@ def test_passwords_are_left_out_of_names(url):
 def test_an_rtsp_camera_is_read_and_comes_back_after_an_outage(tmp_path, capfd, caplog):
     require_programs("mediamtx", "ffmpeg")
     video, reader = encode(tmp_path / "lane.mp4", [scene("京A12345")] * 25), PlateReader()
+
+    def is_read(stream):  # pictures are garbled until the first key frame
+        return any(
+            texts(reader.read(x.image)) == ["京A12345"] for x in itertools.islice(stream, 99)
+        )
+
     with RtspCamera(tmp_path, video) as camera:
         stream = frames(camera.url)
-        assert texts(reader.read((first := next(stream)).image)) == ["京A12345"]
+        first = next(stream)
+        assert is_read(stream)
         camera.stop()
         wait_for(lambda: "reconnecting" in caplog.text)
         restarted = time.monotonic()
         camera.start()
-        later = next(frame for frame in stream if frame.arrived > restarted)
-        assert texts(reader.read(later.image)) == ["京A12345"]
+        assert is_read(frame for frame in stream if frame.arrived > restarted)
         stream.close()
         refused = bitlens("plates", camera.url.replace("admin", "guest"), "--json")
     assert first.source not in [thread.name for thread in threading.enumerate()]

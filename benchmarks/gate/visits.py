@@ -64,15 +64,17 @@ def simulate(sets: list[Path], count: int, folder: Path) -> dict[str, object]:
             site.decisions.clear()
             site.move(stranger, -0.6, -2.6, 1, -0.35, [(car, ahead(1.6, 0.7))])
             site.move(car, 1.6, stop, 1, 0.7)
-            site.hold(2, (car, ahead(stop, 0.7)))
+            site.hold(4.5, (car, ahead(stop, 0.7)))
         else:
             site.move(car, 8, stop, seconds, sideways)
-            site.hold(3.5, (car, ahead(stop, sideways)))
+            site.hold(4.5, (car, ahead(stop, sideways)))
             site.move(car, stop, -2.6 if site.opened else 8, 1, sideways)
         expected = [text] if kind in ("listed", "queue") else []
         admitted = bool(expected) and text in site.opened
         tally.update({kind: 1, "listed_cars": len(expected), "admitted": admitted})
         tally["wrong_openings"] += len(site.opened) - admitted
+        if expected and not admitted:
+            tally[f"held: {site.decisions[-1].reason if site.decisions else 'unnoticed'}"] += 1
         site.pause(site.lane.config.rearm_seconds + 1)
     return {
         "photos": len(cars),

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from bitlens.edge.engines import Engine
-from bitlens.edge.geometry import box_quad, overlap, quad_size, rectify, resample
+from bitlens.edge.geometry import box_quad, halve, overlap, quad_size, rectify
 from bitlens.edge.plates import finder_map
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, CORNERS, OFFSET_UNIT, SCORE, STRIDE
 from bitlens.edge.plates.region import Region
@@ -22,7 +22,7 @@ _LARGEST_SCALE = 0.5
 _SMALLEST_SCALE = 0.25  # a 60 px plate is then 15 px wide
 _MOST_SCAN_PIXELS = 520_000  # a 4K frame at that scale
 _LEVEL_STEP = 4  # between scans; the network spans a factor of 8 in plate width
-_CANDIDATE_LOGIT = -1.4
+_LEAST_LOGIT = -1.4
 _MOST_CANDIDATES = 100
 _VIEW_WIDTH, _VIEW_HEIGHT = 128, 64
 _MOST_LOOKS = 3
@@ -48,28 +48,31 @@ class Finder:
         self._folding_channels = finder_map.folding_channels(region)
         self._colour_channels = finder_map.colour_channels(region)
 
-    def scan(self, image: np.ndarray) -> list[np.ndarray]:
-        """Rough quads that may be plates, likeliest first."""
+    def scan(self, image: np.ndarray) -> Iterator[Candidate]:
+        """Rough places that may be plates, likeliest first. Stopping early saves work."""
         found = []
         for level in _levels(image):
             cells = self._engine.run(_padded(level))
-            ratio = np.array(image.shape[1::-1], np.float32) / level.shape[1::-1]
-            for row, column in zip(*np.nonzero(cells[:, :, SCORE] > _CANDIDATE_LOGIT), strict=True):
-                cell = cells[row, column]
-                quad = _corners(cell, column, row) * ratio
-                found.append((cell[SCORE], quad.astype(np.float32)))
+            ratio = np.array(image.shape[1::-1]) / level.shape[1::-1]
+            rows, columns = np.nonzero(cells[:, :, SCORE] > _LEAST_LOGIT)
+            logits = cells[rows, columns, SCORE].tolist()
+            places = zip(logits, rows.tolist(), columns.tolist(), strict=True)
+            found += [(*place, cells, ratio) for place in places]
         quads: list[np.ndarray] = []
-        for _, quad in sorted(found, key=lambda entry: -entry[0])[: 4 * _MOST_CANDIDATES]:
+        for logit, row, column, cells, ratio in sorted(found, key=lambda entry: -entry[0]):
+            quad = (_corners(cells[row, column], column, row) * ratio).astype(np.float32)
             if not any(_same_plate(quad, other) for other in quads):
+                yield Candidate(quad, _chance(logit), self._foldings, None)
                 quads.append(quad)
-        return quads[:_MOST_CANDIDATES]
+            if len(quads) == _MOST_CANDIDATES:
+                return
 
     def look_closely(self, image: np.ndarray, quad: np.ndarray) -> Candidate | None:
         """The plate at or near `quad`, or None. It looks again while the answer keeps moving."""
         candidate = None
         for _ in range(_MOST_LOOKS):
             candidate = self._look(image, quad)
-            if candidate is None:
+            if candidate is None or candidate.is_doubtful:
                 break
             moved = np.abs(candidate.quad - quad).max()
             quad = candidate.quad
@@ -90,7 +93,7 @@ class Finder:
         # The plate should be in the middle. Cells further out may belong to its neighbours.
         cells = self._engine.run(_brightened(view))[1:3, 2:6]
         best = float(cells[:, :, SCORE].max())
-        if best < _CANDIDATE_LOGIT:
+        if best < _LEAST_LOGIT:
             return None
         weights = 1 / (1 + np.exp(-cells[:, :, SCORE].clip(-30, 30)))
         weights = np.square(weights * (weights > 0.5 * weights.max()))
@@ -103,7 +106,7 @@ class Finder:
         folding_logits = cell[self._folding_channels]
         return Candidate(
             found,
-            1 / (1 + math.exp(-best)),
+            _chance(best),
             [
                 self._foldings[index]
                 for index in np.argsort(-folding_logits)
@@ -111,6 +114,10 @@ class Finder:
             ],
             self._colours[int(cell[self._colour_channels].argmax())],
         )
+
+
+def _chance(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit))
 
 
 def _corners(cell: np.ndarray, column: float, row: float) -> np.ndarray:
@@ -131,11 +138,18 @@ def _levels(image: np.ndarray) -> Iterator[np.ndarray]:
     height, width = image.shape[:2]
     scale = min(max(math.sqrt(_SCAN_PIXELS / (height * width)), _SMALLEST_SCALE), _LARGEST_SCALE)
     scale = min(scale, math.sqrt(_MOST_SCAN_PIXELS / (height * width)))
-    level = _brightened(resample(image, math.ceil(width * scale), math.ceil(height * scale)))
+    level = _brightened(_shrunk(image, scale))
     yield level
     while min(level.shape[1], 5 * level.shape[0]) > 0.85 * finder_map.LARGEST_PLATE:
-        level = resample(level, *(math.ceil(side / _LEVEL_STEP) for side in level.shape[1::-1]))
+        level = _shrunk(level, 1 / _LEVEL_STEP)
         yield level
+
+
+def _shrunk(image: np.ndarray, scale: float) -> np.ndarray:
+    size = [max(1, int(side * scale)) for side in image.shape[1::-1]]
+    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
+        image = halve(image)
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
 def _padded(level: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ from bitlens.edge.plates.region import Region
 
 BLANK = 0  # symbol i of the alphabet is class i + 1
 _BEAM_WIDTH = 8
-_LEAST_SYMBOL_CHANCE = 1e-3
-_LEAST_PREFIX_CHANCE = 3e-4
+_LEAST_CHANCE = 2e-3  # of a symbol or a prefix; less cannot change a result that is reported
 
 
 class Grammar:
@@ -36,12 +35,15 @@ class Grammar:
         beams = {"": [1.0, 0.0]}
         fitting = {"": (1 << len(self._patterns)) - 1}
         for blank_chance, options in self._steps(logits):
+            if not options:
+                beams = {prefix: [sum(ends) * blank_chance, 0.0] for prefix, ends in beams.items()}
+                continue
             grown: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
             for prefix, (after_blank, after_symbol) in beams.items():
                 either = after_blank + after_symbol
                 grown[prefix][0] += either * blank_chance
                 for shape, chance in options:
-                    if either * chance < _LEAST_PREFIX_CHANCE:
+                    if either * chance < _LEAST_CHANCE:
                         continue
                     repeats = prefix.endswith(shape)
                     if repeats:
@@ -49,7 +51,7 @@ class Grammar:
                     if patterns := fitting[prefix] & self._allowed[len(prefix)].get(shape, 0):
                         fitting[prefix + shape] = patterns
                         grown[prefix + shape][1] += (after_blank if repeats else either) * chance
-            kept = [beam for beam in grown.items() if sum(beam[1]) > _LEAST_PREFIX_CHANCE]
+            kept = [beam for beam in grown.items() if sum(beam[1]) > _LEAST_CHANCE]
             if len(kept) > _BEAM_WIDTH:
                 kept = sorted(kept, key=lambda beam: -sum(beam[1]))[:_BEAM_WIDTH]
             if not (beams := dict(kept)):
@@ -63,11 +65,13 @@ class Grammar:
     def _steps(self, logits: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
         chances = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
+        if chances.max(axis=1).prod() < _LEAST_CHANCE / 4:
+            return [(0.0, [])]  # even the best path is noise, and noise is slow to search
         steps: list[tuple[float, list[tuple[str, float]]]] = [
             (chance, []) for chance in chances[:, BLANK].tolist()
         ]
         symbols = chances[:, BLANK + 1 :]
-        likely = np.nonzero(symbols > _LEAST_SYMBOL_CHANCE)
+        likely = np.nonzero(symbols > _LEAST_CHANCE)
         for step, index, chance in zip(
             likely[0].tolist(), likely[1].tolist(), symbols[likely].tolist(), strict=True
         ):

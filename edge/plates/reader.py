@@ -16,9 +16,10 @@ from bitlens.edge.plates.speller import Speller
 
 TASK = "plates"
 SAME_PLACE = 0.5  # the overlap at which two reads are of one plate
-_LEAST_CONFIDENCE = 0.15
+_LEAST_CONFIDENCE = 0.2
 _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
 _SETTLED = 0.9
+_LONG_SHOTS = 3
 _CROP_ASPECTS = (1.3, 6.0)
 _SMALLEST_CROP = 30
 
@@ -63,10 +64,15 @@ class PlateReader:
         """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
         pixels = load_image(image)
         plates: list[Plate] = []
-        for quad in self._finder.scan(pixels):
-            if any(plate.confidence > _SETTLED and _covers(plate, quad) for plate in plates):
+        long_shots = _LONG_SHOTS
+        for rough in self._finder.scan(pixels):
+            # Doubtful places are nearly always false, and worth a try only if all else has failed.
+            if rough.is_doubtful and (plates or (long_shots := long_shots - 1) < 0):
+                break
+            if any(x.confidence > _SETTLED and _covers(x, rough.quad) for x in plates):
                 continue
-            if candidate := self._finder.look_closely(pixels, quad):
+            candidate = self._finder.look_closely(pixels, rough.quad)
+            if candidate and not (candidate.is_doubtful and plates):
                 plates += self._read_candidate(pixels, candidate)
         if _could_be_crop(pixels) and all(plate.confidence < _SETTLED for plate in plates):
             whole = Candidate(image_quad(pixels), 0.0, list(self.region.foldings), None)

@@ -7,7 +7,7 @@ from random import Random
 import cv2
 import numpy as np
 
-from bitlens.edge.geometry import box_quad, image_quad, overlap, quad_size, within
+from bitlens.edge.geometry import box_quad, halve, image_quad, overlap, quad_size, within
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, LARGEST_PLATE, SMALLEST_PLATE
 from bitlens.quant import camera
 from bitlens.quant.plates.clutter import Clutter, random_colour
@@ -45,8 +45,7 @@ def _pose(rng: Random, scale: float, degrees: float, skew: float) -> np.ndarray:
 def _warp_onto(tile: np.ndarray, image: np.ndarray, affine: np.ndarray, border: int) -> None:
     affine = affine.copy()
     while math.hypot(*affine[:, 0]) < 0.6 and min(image.shape[:2]) >= 4:
-        even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
-        image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        image = halve(image)
         affine[:, :2] *= 2
     affine[:, 2] += affine[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV measures from pixel centres
     tile[:] = cv2.warpAffine(image, affine, tile.shape[1::-1], tile.copy(), borderMode=border)

@@ -165,7 +165,7 @@ def test_a_list_as_people_save_it(content):
         ("黑名单\nplate\n京A12345", "title says that it is a deny list"),
         ('plate,owner\n京A12345,"Flat 1\n京A54321,Flat 2', "line 2: .*quote left open"),
         ("plate,list\n京A12345,visitor", "row 2: a visitor pass needs an end"),
-        ("plate,end,until\n京A12345,,", "two columns"),
+        ("plate,end,until\n京A12345,2027-03-31,2028-03-31", "is not a date"),
         ("京A12345\n", "no header row"),
         ("plate\n", "no plates"),
         ("PK\x03\x04", "workbook"),
