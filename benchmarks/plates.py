@@ -21,7 +21,9 @@ from bitlens.edge.plates.scoring import Score
 from bitlens.edge.timing import summarise, timed
 
 EXAMPLE_TEXT = "京A8K25Q"
-_TURN = 10  # pictures; a reader keeps its caches for a turn, and all feel the same machine noise
+# Pictures in a turn: few enough that all readers feel the same machine noise, and too many for the
+# processor's cache, which would favour whoever comes second.
+_TURN = 50
 
 
 @dataclass(frozen=True)

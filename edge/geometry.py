@@ -64,6 +64,20 @@ def halve(image: np.ndarray) -> np.ndarray:
     return cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
 
 
+class Pyramid:
+    """An image and its halvings, each made when it is first needed."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.image, self._levels = image, [image]
+
+    def level(self, scale: float) -> tuple[np.ndarray, float]:
+        """The smallest halving that is no smaller than this scale, and its own scale."""
+        depth = max(0, int(-math.log2(scale) + 1e-6))
+        while len(self._levels) <= depth:
+            self._levels.append(halve(self._levels[-1]))
+        return self._levels[depth], 0.5**depth
+
+
 def warp_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The homography between two quads as OpenCV's warps want it, from pixel centres."""
     return cv2.getPerspectiveTransform(source - np.float32(0.5), target - np.float32(0.5))

@@ -2,6 +2,9 @@
 
 One network does both. Seen again level and at a fixed size, a candidate gets corners that are
 precise however small it was in the scan, and a score that weeds out most false ones.
+
+Points here are complex numbers, x + iy. Turning and scaling is then one product, and on four
+points plain Python is several times faster than NumPy.
 """
 
 import math
@@ -12,33 +15,40 @@ import cv2
 import numpy as np
 
 from bitlens.edge.engines import Engine
-from bitlens.edge.geometry import box_quad, halve, overlap, quad_size, rectify
+from bitlens.edge.geometry import Pyramid
 from bitlens.edge.plates import finder_map
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, CORNERS, OFFSET_UNIT, SCORE, STRIDE
 from bitlens.edge.plates.region import Region
 
-_SCAN_PIXELS = 64_000  # what a frame is shrunk to, within the next three limits
+_SCAN_PIXELS = 52_000  # what a frame is shrunk to, within the next three limits
 _LARGEST_SCALE = 0.5
 _SMALLEST_SCALE = 0.25  # a 60 px plate is then 15 px wide
 _MOST_SCAN_PIXELS = 520_000  # a 4K frame at that scale
 _LEVEL_STEP = 4  # between scans; the network spans a factor of 8 in plate width
 _LEAST_LOGIT = -1.4
+_DOUBTFUL = 0.62  # on held-out photos, true plates score over 0.75
 _MOST_CANDIDATES = 100
 _VIEW_WIDTH, _VIEW_HEIGHT = 128, 64
+# The cells where the plate should be. Those further out may belong to its neighbours.
+_VIEW_CELLS = [(row, column) for row in (1, 2) for column in (2, 3, 4, 5)]
 _MOST_LOOKS = 3
 _DARK_MEAN = 60
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    quad: np.ndarray
+    points: list[complex]  # its corners
     score: float
     foldings: list[str]  # the plausible ones, likeliest first
     colour: str | None
 
     @property
+    def quad(self) -> np.ndarray:
+        return np.array(self.points, np.complex64).view(np.float32).reshape(4, 2)
+
+    @property
     def is_doubtful(self) -> bool:
-        return self.score < 0.5
+        return self.score < _DOUBTFUL
 
 
 class Finder:
@@ -48,108 +58,119 @@ class Finder:
         self._folding_channels = finder_map.folding_channels(region)
         self._colour_channels = finder_map.colour_channels(region)
 
-    def scan(self, image: np.ndarray) -> Iterator[Candidate]:
+    def scan(self, frame: Pyramid) -> Iterator[Candidate]:
         """Rough places that may be plates, likeliest first. Stopping early saves work."""
         found = []
-        for level in _levels(image):
+        for level, ratio in _levels(frame):
             cells = self._engine.run(_padded(level))
-            ratio = np.array(image.shape[1::-1]) / level.shape[1::-1]
-            rows, columns = np.nonzero(cells[:, :, SCORE] > _LEAST_LOGIT)
-            logits = cells[rows, columns, SCORE].tolist()
-            places = zip(logits, rows.tolist(), columns.tolist(), strict=True)
-            found += [(*place, cells, ratio) for place in places]
-        quads: list[np.ndarray] = []
-        for logit, row, column, cells, ratio in sorted(found, key=lambda entry: -entry[0]):
-            quad = (_corners(cells[row, column], column, row) * ratio).astype(np.float32)
-            if not any(_same_plate(quad, other) for other in quads):
-                yield Candidate(quad, _chance(logit), self._foldings, None)
-                quads.append(quad)
-            if len(quads) == _MOST_CANDIDATES:
+            for place in np.flatnonzero(cells[:, :, SCORE] > _LEAST_LOGIT).tolist():
+                row, column = divmod(place, cells.shape[1])
+                found.append((cells[row, column].tolist(), row, column, ratio))
+        kept: list[list[complex]] = []
+        for cell, row, column, ratio in sorted(found, key=lambda entry: -entry[0][SCORE]):
+            points = [point * ratio for point in _corners(cell, row, column)]
+            if not any(_same_plate(points, other) for other in kept):
+                yield Candidate(points, _chance(cell[SCORE]), self._foldings, None)
+                kept.append(points)
+            if len(kept) == _MOST_CANDIDATES:
                 return
 
-    def look_closely(self, image: np.ndarray, quad: np.ndarray) -> Candidate | None:
-        """The plate at or near `quad`, or None. It looks again while the answer keeps moving."""
-        candidate = None
+    def look_closely(self, frame: Pyramid, rough: Candidate) -> Candidate | None:
+        """The plate at or near a rough place. It looks again while the answer keeps moving."""
         for _ in range(_MOST_LOOKS):
-            candidate = self._look(image, quad)
-            if candidate is None or candidate.is_doubtful:
+            seen = self._look(frame, rough.points)
+            if seen is None or seen.is_doubtful:
+                return seen
+            moved = max(abs(new - old) for new, old in zip(seen.points, rough.points, strict=True))
+            if moved < 0.15 * abs(_across(seen.points)):
                 break
-            moved = np.abs(candidate.quad - quad).max()
-            quad = candidate.quad
-            if moved < 0.15 * quad_size(quad)[0]:
-                break
-        return candidate
+            rough = seen
+        return seen
 
-    def _look(self, image: np.ndarray, quad: np.ndarray) -> Candidate | None:
-        across = (quad[1] - quad[0] + quad[2] - quad[3]) / (2 * CLOSE_LOOK_PLATE)
-        if math.hypot(*across) < 0.1:
+    def _look(self, frame: Pyramid, points: list[complex]) -> Candidate | None:
+        step = _across(points) / CLOSE_LOOK_PLATE  # one pixel of the view, in the frame
+        if abs(step) < 0.1:
             return None
-        axes = np.array([across, (-across[1], across[0])])
-        origin = (
-            quad.mean(axis=0) - np.array([_VIEW_WIDTH / 2, _VIEW_HEIGHT / 2], np.float32) @ axes
-        )
-        window = box_quad(0, 0, _VIEW_WIDTH, _VIEW_HEIGHT) @ axes + origin
-        view = rectify(image, window, _VIEW_WIDTH, _VIEW_HEIGHT, cv2.BORDER_CONSTANT)
-        # The plate should be in the middle. Cells further out may belong to its neighbours.
-        cells = self._engine.run(_brightened(view))[1:3, 2:6]
-        best = float(cells[:, :, SCORE].max())
+        origin = sum(points) / 4 - step * complex(_VIEW_WIDTH, _VIEW_HEIGHT) / 2
+        cells = self._engine.run(_brightened(_view(frame, origin, step))).tolist()
+        best = max(cells[row][column][SCORE] for row, column in _VIEW_CELLS)
         if best < _LEAST_LOGIT:
             return None
-        weights = 1 / (1 + np.exp(-cells[:, :, SCORE].clip(-30, 30)))
-        weights = np.square(weights * (weights > 0.5 * weights.max()))
-        weights /= weights.sum()
-        cell = weights.ravel() @ cells.reshape(weights.size, -1)
-        column, row = weights.sum(axis=0) @ (2, 3, 4, 5), weights.sum(axis=1) @ (1, 2)
-        found = (_corners(cell, column, row) @ axes + origin).astype(np.float32)
-        if not cv2.isContourConvex(found) or cv2.contourArea(found, oriented=True) < 30:
-            return None
-        folding_logits = cell[self._folding_channels]
-        return Candidate(
-            found,
+        cell, row, column = _mean_of_surest(cells, _chance(best) / 2)
+        foldings = dict(zip(self._foldings, cell[self._folding_channels], strict=True))
+        ranked, colours = sorted(foldings, key=lambda x: -foldings[x]), cell[self._colour_channels]
+        seen = Candidate(
+            [origin + step * point for point in _corners(cell, row, column)],
             _chance(best),
-            [
-                self._foldings[index]
-                for index in np.argsort(-folding_logits)
-                if folding_logits[index] > folding_logits.max() - 4
-            ],
-            self._colours[int(cell[self._colour_channels].argmax())],
+            [name for name in ranked if foldings[name] > foldings[ranked[0]] - 4],
+            self._colours[colours.index(max(colours))],
         )
+        quad = seen.quad
+        return seen if cv2.isContourConvex(quad) and cv2.contourArea(quad, True) > 30 else None
 
 
 def _chance(logit: float) -> float:
-    return 1 / (1 + math.exp(-logit))
+    return (1 + math.tanh(logit / 2)) / 2
 
 
-def _corners(cell: np.ndarray, column: float, row: float) -> np.ndarray:
-    centre = ((column + 0.5) * STRIDE, (row + 0.5) * STRIDE)
-    return cell[CORNERS].reshape(4, 2) * OFFSET_UNIT + centre
+def _across(points: list[complex]) -> complex:
+    """From a plate's left edge to its right."""
+    return (points[1] - points[0] + points[2] - points[3]) / 2
 
 
-def _same_plate(first: np.ndarray, second: np.ndarray) -> bool:
-    # A box of another size is kept: it may be the whole of a plate where this is a part.
-    return (
-        overlap(first, second) > 0.5
-        and 0.6 < quad_size(first)[0] / max(quad_size(second)[0], 1e-3) < 1.67
-    )
+def _corners(cell: list[float], row: float, column: float) -> list[complex]:
+    centre, offsets = complex(column + 0.5, row + 0.5) * STRIDE, cell[CORNERS]
+    return [centre + offset * OFFSET_UNIT for offset in map(complex, offsets[::2], offsets[1::2])]
 
 
-def _levels(image: np.ndarray) -> Iterator[np.ndarray]:
-    """The frame at ever smaller sizes, until a plate that fills it is small enough to find."""
-    height, width = image.shape[:2]
+def _mean_of_surest(
+    cells: list[list[list[float]]], least: float
+) -> tuple[list[float], float, float]:
+    """A weighted mean of the view's cells that fire, with its row and column."""
+    chances = {place: _chance(cells[place[0]][place[1]][SCORE]) for place in _VIEW_CELLS}
+    weights = {place: chance**2 for place, chance in chances.items() if chance > least}
+    total = sum(weights.values())
+    shares = [
+        [value * weight / total for value in (*cells[row][column], row, column)]
+        for (row, column), weight in weights.items()
+    ]
+    *cell, row, column = map(math.fsum, zip(*shares, strict=True))
+    return cell, row, column
+
+
+def _same_plate(first: list[complex], second: list[complex]) -> bool:
+    # A place of another size is kept: it may be the whole of a plate where this is a part.
+    across = _across(second) or 1
+    apart = (sum(first) - sum(second)) / 4 / across
+    is_near = abs(apart.real) < 0.4 and abs(apart.imag) < 0.2
+    return is_near and 0.6 < abs(_across(first) / across) < 1.67
+
+
+def _view(frame: Pyramid, origin: complex, step: complex) -> np.ndarray:
+    image, scale = frame.level(1 / abs(step))
+    # OpenCV measures from pixel centres.
+    origin, step = (origin + step * (0.5 + 0.5j)) * scale - (0.5 + 0.5j), step * scale
+    to_image = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, to_image, (_VIEW_WIDTH, _VIEW_HEIGHT), flags=flags)
+
+
+def _levels(frame: Pyramid) -> Iterator[tuple[np.ndarray, float]]:
+    """The frame at ever smaller sizes, until a plate that fills it is small enough to find.
+
+    Each comes with the source pixels that one of its pixels spans.
+    """
+    height, width = frame.image.shape[:2]
     scale = min(max(math.sqrt(_SCAN_PIXELS / (height * width)), _SMALLEST_SCALE), _LARGEST_SCALE)
     scale = min(scale, math.sqrt(_MOST_SCAN_PIXELS / (height * width)))
-    level = _brightened(_shrunk(image, scale))
-    yield level
-    while min(level.shape[1], 5 * level.shape[0]) > 0.85 * finder_map.LARGEST_PLATE:
-        level = _shrunk(level, 1 / _LEVEL_STEP)
-        yield level
-
-
-def _shrunk(image: np.ndarray, scale: float) -> np.ndarray:
-    size = [max(1, int(side * scale)) for side in image.shape[1::-1]]
-    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
-        image = halve(image)
-    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+    while True:
+        level, level_scale = frame.level(scale)
+        if (factor := scale / level_scale) < 1 and min(level.shape[:2]) > 1:
+            level = cv2.resize(level, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
+        yield _brightened(level), 1 / scale
+        if min(width, 5 * height) * scale <= 0.85 * finder_map.LARGEST_PLATE:
+            return
+        scale /= _LEVEL_STEP
 
 
 def _padded(level: np.ndarray) -> np.ndarray:

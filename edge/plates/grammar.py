@@ -67,15 +67,16 @@ class Grammar:
         chances /= chances.sum(axis=1, keepdims=True)
         if chances.max(axis=1).prod() < _LEAST_CHANCE / 4:
             return [(0.0, [])]  # even the best path is noise, and noise is slow to search
-        steps: list[tuple[float, list[tuple[str, float]]]] = [
-            (chance, []) for chance in chances[:, BLANK].tolist()
-        ]
-        symbols = chances[:, BLANK + 1 :]
-        likely = np.nonzero(symbols > _LEAST_CHANCE)
-        for step, index, chance in zip(
-            likely[0].tolist(), likely[1].tolist(), symbols[likely].tolist(), strict=True
-        ):
-            steps[step][1].append((self._region.alphabet[index], chance))
+        options: dict[int, list[tuple[str, float]]] = defaultdict(list)
+        for place in np.flatnonzero(chances > _LEAST_CHANCE).tolist():
+            step, index = divmod(place, chances.shape[1])
+            if index != BLANK:
+                options[step].append((self._region.alphabet[index - 1], chances.item(place)))
+        steps: list[tuple[float, list[tuple[str, float]]]] = []
+        for step, blank_chance in enumerate(chances[:, BLANK].tolist()):
+            if steps and step not in options and not steps[-1][1]:  # a run of blanks is one step
+                blank_chance *= steps.pop()[0]
+            steps.append((blank_chance, options.get(step, [])))
         return steps
 
     def _spell(self, shapes: str, fitting: int) -> str | None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from bitlens.edge.errors import ModelError
-from bitlens.edge.geometry import image_quad, overlap
+from bitlens.edge.geometry import Pyramid, image_quad, overlap
 from bitlens.edge.images import ImageLike, load_image
 from bitlens.edge.model import DEFAULT, Model
 from bitlens.edge.plates.finder import Candidate, Finder
@@ -64,18 +64,19 @@ class PlateReader:
         """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
         pixels = load_image(image)
         plates: list[Plate] = []
-        long_shots = _LONG_SHOTS
-        for rough in self._finder.scan(pixels):
+        frame, long_shots = Pyramid(pixels), _LONG_SHOTS
+        for rough in self._finder.scan(frame):
             # Doubtful places are nearly always false, and worth a try only if all else has failed.
             if rough.is_doubtful and (plates or (long_shots := long_shots - 1) < 0):
                 break
             if any(x.confidence > _SETTLED and _covers(x, rough.quad) for x in plates):
                 continue
-            candidate = self._finder.look_closely(pixels, rough.quad)
+            candidate = self._finder.look_closely(frame, rough)
             if candidate and not (candidate.is_doubtful and plates):
                 plates += self._read_candidate(pixels, candidate)
         if _could_be_crop(pixels) and all(plate.confidence < _SETTLED for plate in plates):
-            whole = Candidate(image_quad(pixels), 0.0, list(self.region.foldings), None)
+            corners = [complex(x, y) for x, y in image_quad(pixels).tolist()]
+            whole = Candidate(corners, 0.0, list(self.region.foldings), None)
             plates += self._read_candidate(pixels, whole)
         return one_for_each_place(plates)
 

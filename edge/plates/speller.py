@@ -12,7 +12,7 @@ from bitlens.edge.plates.grammar import Grammar
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.strip import cut_strip
 
-_SURE = 0.98
+_SURE = 0.95
 _HOPELESS = 0.002
 # Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
 _OTHER_VIEWS = (
