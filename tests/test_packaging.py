@@ -74,7 +74,7 @@ def test_the_wheel_and_a_git_url_install_and_read_a_plate_without_torch(tmp_path
         assert extra in line
 
     run(programs / "pip", "uninstall", "--yes", "bitlens")
-    run(programs / "pip", "install", f"bitlens[gate] @ git+{source.as_uri()}")
+    run(programs / "pip", "install", f"bitlens[gate] @ git+file://localhost{source}")
     assert "password" in run(programs / "bitlens", "gate", "init", "site")
     assert list(tmp_path.glob("venv/lib/*/site-packages/bitlens/firmware_host/web/static/app.js"))
     program = "from bitlens import PlateReader; print(PlateReader().read('car.jpg')[0].text)"

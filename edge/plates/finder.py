@@ -50,6 +50,11 @@ class Candidate:
     def is_doubtful(self) -> bool:
         return self.score < _DOUBTFUL
 
+    @property
+    def is_well_formed(self) -> bool:
+        quad = self.quad
+        return cv2.isContourConvex(quad) and cv2.contourArea(quad, oriented=True) > 30
+
 
 class Finder:
     def __init__(self, engine: Engine, region: Region) -> None:
@@ -68,9 +73,9 @@ class Finder:
                 found.append((cells[row, column].tolist(), row, column, ratio))
         kept: list[list[complex]] = []
         for cell, row, column, ratio in sorted(found, key=lambda entry: -entry[0][SCORE]):
-            points = [point * ratio for point in _corners(cell, row, column)]
+            points = [_snapped(point * ratio) for point in _corners(cell, row, column)]
             if not any(_same_plate(points, other) for other in kept):
-                yield Candidate(points, _chance(cell[SCORE]), self._foldings, None)
+                yield self._candidate(points, cell[SCORE], cell)
                 kept.append(points)
             if len(kept) == _MOST_CANDIDATES:
                 return
@@ -97,20 +102,29 @@ class Finder:
         if best < _LEAST_LOGIT:
             return None
         cell, row, column = _mean_of_surest(cells, _chance(best) / 2)
+        corners = [_snapped(origin + step * point) for point in _corners(cell, row, column)]
+        seen = self._candidate(corners, best, cell)
+        return seen if seen.is_well_formed else None
+
+    def _candidate(self, points: list[complex], logit: float, cell: list[float]) -> Candidate:
         foldings = dict(zip(self._foldings, cell[self._folding_channels], strict=True))
         ranked, colours = sorted(foldings, key=lambda x: -foldings[x]), cell[self._colour_channels]
-        seen = Candidate(
-            [origin + step * point for point in _corners(cell, row, column)],
-            _chance(best),
+        return Candidate(
+            points,
+            _chance(logit),
             [name for name in ranked if foldings[name] > foldings[ranked[0]] - 4],
             self._colours[colours.index(max(colours))],
         )
-        quad = seen.quad
-        return seen if cv2.isContourConvex(quad) and cv2.contourArea(quad, True) > 30 else None
 
 
 def _chance(logit: float) -> float:
     return (1 + math.tanh(logit / 2)) / 2
+
+
+def _snapped(point: complex) -> complex:
+    """To a quarter of a pixel. Engines differ in a float's last digit, which would otherwise move
+    the cut, tip some roundings and now and then change an unsure read."""
+    return complex(round(4 * point.real), round(4 * point.imag)) / 4
 
 
 def _across(points: list[complex]) -> complex:

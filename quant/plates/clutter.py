@@ -10,6 +10,7 @@ from bitlens.quant.camera import add_noise
 from bitlens.quant.plates.glyphs import ink_of, system_fonts
 
 _LINE_COUNT = 1200
+_DARKEST_SIGN = 115
 # GB 2312's first level: the 3,755 commonest characters, less its incomplete last row.
 _COMMON_CHINESE = bytes(
     byte for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF) for byte in (row, cell)
@@ -65,12 +66,16 @@ class Clutter:
         if rng.random() < 0.25:
             lines = (ink, rng.choice(self._lines))
             ink = np.vstack([np.pad(cv2.resize(line, (120, 22)), 4) for line in lines])
-        return self._sign(rng, ink)
+        # White on black is left out. Too like an embassy's plate to tell at a glance, it would
+        # teach the finder to pass those by, and the reader rejects it anyway.
+        while max(ground := random_colour(rng)) < _DARKEST_SIGN:
+            pass
+        return self._sign(rng, ink, ground)
 
     def lettering(self, rng: Random) -> tuple[np.ndarray, str]:
         """A sign with one line of capitals, digits or Chinese, and what it says."""
         ink, text = rng.choice(self._capitals)
-        return self._sign(rng, ink), text
+        return self._sign(rng, ink, random_colour(rng)), text
 
     def wordless(self, rng: Random) -> np.ndarray:
         if self._negatives and rng.random() < 0.77:
@@ -93,13 +98,12 @@ class Clutter:
                 cv2.line(picture, start, end, random_colour(rng), rng.randint(1, 9), cv2.LINE_AA)
         return add_noise(rng, picture, rng.uniform(0, 30), rng.choice((0.7, 1.5, 4, 10)))
 
-    def _sign(self, rng: Random, ink: np.ndarray) -> np.ndarray:
+    def _sign(self, rng: Random, ink: np.ndarray, ground: tuple[int, int, int]) -> np.ndarray:
         margin = rng.randint(2, 12)
         ink = cv2.copyMakeBorder(ink, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
         if rng.random() < 0.3:
             cv2.rectangle(ink, (1, 1), (ink.shape[1] - 2, ink.shape[0] - 2), 255, 1)
-        ground = np.array(random_colour(rng))
-        colour = np.full(3, 20 if ground.mean() > 110 else 240)
+        colour = np.full(3, 20 if sum(ground) > 330 else 240)
         shades = np.linspace(ground, colour, 256).astype(np.uint8)
         return cv2.applyColorMap(ink, shades[:, None])
 

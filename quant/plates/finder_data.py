@@ -133,6 +133,8 @@ class CollageMaker:
             quad = within(place, box_quad(-0.03, -0.08, 1.03, 1.08))
             return crop.image, Target(quad, crop.plates[0].folding, None, exact=False)
         style = self._renderer.random_style(rng)
+        if rng.random() < 0.5:  # real scenes already supply the common styles
+            style = rng.choice(self._renderer.region.styles)
         plate = self._renderer.draw(rng, style, self._renderer.random_text(rng, style))
         plate = cv2.convertScaleAbs(plate, alpha=rng.uniform(0.4, 1), beta=rng.uniform(0, 45))
         plate = camera.blur(rng, plate, rng.uniform(0, 1.2))
