@@ -20,6 +20,7 @@ _LEAST_CONFIDENCE = 0.2
 _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
 _SETTLED = 0.9
 _LONG_SHOTS = 3
+_LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, once a plate has been found
 _CROP_ASPECTS = (1.3, 6.0)
 _SMALLEST_CROP = 30
 
@@ -66,14 +67,16 @@ class PlateReader:
         plates: list[Plate] = []
         frame, long_shots = Pyramid(pixels), _LONG_SHOTS
         for rough in self._finder.scan(frame):
-            # Doubtful places are nearly always false, and worth a try only if all else has failed.
-            if rough.is_doubtful and (plates or (long_shots := long_shots - 1) < 0):
+            # Doubtful places are mostly false, so only a few may come to nothing.
+            if long_shots == 0 or (plates and rough.score < _LEAST_FURTHER_SCORE):
                 break
             if any(x.confidence > _SETTLED and _covers(x, rough.quad) for x in plates):
                 continue
             candidate = self._finder.look_closely(frame, rough)
             if candidate and not (candidate.is_doubtful and plates):
                 plates += self._read_candidate(pixels, candidate)
+            if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
+                long_shots -= 1
         if _could_be_crop(pixels) and all(plate.confidence < _SETTLED for plate in plates):
             corners = [complex(x, y) for x, y in image_quad(pixels).tolist()]
             whole = Candidate(corners, 0.0, list(self.region.foldings), None)
