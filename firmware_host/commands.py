@@ -60,7 +60,7 @@ def _serve(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
             if not (running.is_working() and web.is_alive()):
                 raise BitlensError("a part of the service has stopped, so it is shutting down")
             notify_systemd("WATCHDOG=1")
-            time.sleep(0.25)
+            time.sleep(0.5)
         notify_systemd("STOPPING=1")
 
 

@@ -21,6 +21,7 @@ from bitlens.firmware_host.traffic import Traffic, Visit
 
 LATE_SECONDS = 1.0
 _PATIENCE_SECONDS = 3.0  # before the guard is called to a car that cannot be judged
+_IDLE_GLANCE_SECONDS = 0.15  # between motion checks while the lane is still and empty
 _ALERT_SECONDS = 30.0  # how long an alert outlasts the sight of its plate
 
 
@@ -45,17 +46,22 @@ class Lane:
         self.frames = self.reads = 0
         self._motion, self._traffic = MotionDetector(config.zone), Traffic(config)
         self._lock = threading.Lock()
+        self._is_idle = False
         self._arrived = self._next_read = -math.inf
         self._on_loop: Visit | None = None  # whatever stands on the loop, with or without a plate
 
     def see(self, image: np.ndarray, arrived: float) -> None:
         """Take in one frame, which arrived at this monotonic time."""
         traffic, gap = self._traffic, max(0.0, arrived - self._arrived)
+        if self._is_idle and gap < _IDLE_GLANCE_SECONDS:
+            self.frames += 1
+            return
         is_due = gap > PRESENT_SECONDS or traffic.now >= self._next_read
         plates = self._parts.read(image) if self._motion.has_changed(image) or is_due else None
         with self._lock:
             self.image, self._arrived, self.frames = image, arrived, self.frames + 1
             traffic.update(image, plates, gap)
+            self._is_idle = plates is None and not traffic.tracker.tracks
             self._watch_loop()
             if front := traffic.front():
                 self._consider(front, traffic.visits[front])

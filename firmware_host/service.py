@@ -24,7 +24,7 @@ from bitlens.firmware_host.relays import Relay, claim, open_relays
 from bitlens.firmware_host.store import Store
 from bitlens.firmware_host.watcher import Watcher
 
-_CHORE_SECONDS = 0.5
+_CHORE_SECONDS = 1.0
 
 
 def notify_systemd(message: str) -> None:
