@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -88,6 +89,8 @@ click.version_option(__version__, prog_name="bitlens")(cli)
 def main() -> None:
     # NumPy's BLAS starts a spinning thread for each core on import, and no pipeline needs them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pillow warns of large pictures and odd metadata. What matters of that becomes our own error.
+    warnings.filterwarnings("ignore", module="PIL")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     cli(prog_name="bitlens")

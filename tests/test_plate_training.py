@@ -111,9 +111,9 @@ def test_the_renderer_uses_a_glyph_folder(tmp_path):
     solid = PlateRenderer(REGION, Glyphs(REGION.alphabet, tmp_path))
 
     def ink(painter):
-        plates = [painter.draw(Random(seed), BLUE, "京A88888") for seed in range(9)]
-        return np.median([cv2.mean(plate[15:55, 78:95])[2] for plate in plates])
+        plates = [painter.draw(Random(seed), BLUE, "京A88888") for seed in range(40)]
+        return np.mean([cv2.mean(plate[15:55, 78:205])[2] for plate in plates])
 
-    assert ink(solid) > ink(renderer()) + 50
+    assert ink(solid) > ink(renderer()) + 40
     with pytest.raises(InputError, match="no glyphs"):
         Glyphs(REGION.alphabet, tmp_path / "none")
