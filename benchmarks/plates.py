@@ -28,7 +28,6 @@ _TURN = 50
 
 @dataclass(frozen=True)
 class TestSet:
-    __test__ = False
     name: str
     images: list[LabelledImage]  # without labels, any read is a false one
 

@@ -27,14 +27,10 @@ def quad_size(quad: np.ndarray) -> tuple[float, float]:
     return (math.dist(a, b) + math.dist(d, c)) / 2, (math.dist(a, d) + math.dist(b, c)) / 2
 
 
-def project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Points through a 3×3 homography."""
-    return cv2.perspectiveTransform(points[None], matrix)[0]
-
-
 def within(quad: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     """Points given in fractions of a quad's own width and height, in the quad's coordinates."""
-    return project(fractions, cv2.getPerspectiveTransform(UNIT_SQUARE, quad))
+    matrix = cv2.getPerspectiveTransform(UNIT_SQUARE, quad)
+    return cv2.perspectiveTransform(fractions[None], matrix)[0]
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> float:
@@ -83,14 +79,14 @@ def warp_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return cv2.getPerspectiveTransform(source - np.float32(0.5), target - np.float32(0.5))
 
 
-def rectify(
-    image: np.ndarray, quad: np.ndarray, width: int, height: int, border: int = cv2.BORDER_REPLICATE
-) -> np.ndarray:
+def rectify(image: np.ndarray, quad: np.ndarray, width: int, height: int) -> np.ndarray:
     """Cut a quad out as an upright rectangle. The cost does not depend on the image's size."""
     oversampling = 2 if quad_size(quad)[0] > 1.5 * width else 1
     size = (width * oversampling, height * oversampling)
     matrix = warp_matrix(quad, box_quad(0, 0, *size))
-    cut = cv2.warpPerspective(image, matrix, size, flags=cv2.INTER_LINEAR, borderMode=border)
+    cut = cv2.warpPerspective(
+        image, matrix, size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
     if oversampling == 1:
         return cut
     return cv2.resize(cut, (width, height), interpolation=cv2.INTER_AREA)

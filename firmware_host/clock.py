@@ -14,14 +14,14 @@ from bitlens.edge.files import write_atomically
 _EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc).timestamp()
 _SLACK_SECONDS = 600
 _LONGEST_JUMP = 14 * 86400  # believing a longer one by mistake would purge good records
+_adjtimex = getattr(ctypes.CDLL(None), "adjtimex", None)
 _TIME_ERROR = 5  # adjtimex's answer while nothing has synchronised the clock
 _SAVED_CLOCKS = ("/etc/fake-hwclock.data", "/var/lib/systemd/timesync/clock")
 
 
 def _is_synchronised() -> bool:
-    adjtimex = getattr(ctypes.CDLL(None), "adjtimex", None)
     # A zeroed struct timex only asks, and changes nothing.
-    return bool(adjtimex and 0 <= adjtimex(ctypes.create_string_buffer(512)) < _TIME_ERROR)
+    return bool(_adjtimex and 0 <= _adjtimex(ctypes.create_string_buffer(512)) < _TIME_ERROR)
 
 
 def _boots_from_saved_time() -> bool:

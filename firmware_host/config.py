@@ -1,4 +1,4 @@
-"""The gate's TOML file. `template.toml` explains each setting."""
+"""The gate's TOML file. `assets/gate.toml` explains each setting."""
 
 import base64
 import ipaddress

@@ -1,17 +1,61 @@
 """Opening the gate's SQLite files."""
 
 import sqlite3
+import threading
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from bitlens.edge.errors import BitlensError
+from bitlens.edge.errors import BitlensError, one_line
 
 
 class StorageError(BitlensError):
     """The disk or a database refused, and nothing was changed."""
 
 
-def connect(path: Path, migrations: tuple[str, ...]) -> sqlite3.Connection:
+class Database:
+    """One file's connection, shared between threads and opened when it is needed.
+
+    Every failure is a StorageError. A damaged file is set aside, so the next use starts a new one.
+    `prepare` is given each new connection, and `on_error` the cause of each failure.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        migrations: tuple[str, ...],
+        prepare: Callable[[sqlite3.Connection], None],
+        on_error: Callable[[str], None] = lambda cause: None,
+    ) -> None:
+        self._path, self._migrations = path, migrations
+        self._prepare, self._on_error = prepare, on_error
+        self.lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    @contextmanager
+    def connected(self) -> Iterator[sqlite3.Connection]:
+        with self.lock:
+            try:
+                if self._connection is None:
+                    self._connection = _connect(self._path, self._migrations)
+                    self._prepare(self._connection)
+                yield self._connection
+            except (sqlite3.Error, OSError) as error:
+                self._on_error(one_line(error))
+                if _is_damage(error):
+                    self.close()
+                    _set_aside(self._path)
+                raise StorageError(f"{self._path.name}: {one_line(error)}") from error
+
+    def close(self) -> None:
+        with self.lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+
+def _connect(path: Path, migrations: tuple[str, ...]) -> sqlite3.Connection:
     """Open a database and bring it up to date. Its schema version is the count of migrations."""
     connection = sqlite3.connect(path, timeout=5, check_same_thread=False)
     try:
@@ -31,12 +75,12 @@ def connect(path: Path, migrations: tuple[str, ...]) -> sqlite3.Connection:
     return connection
 
 
-def is_damage(error: BaseException) -> bool:
+def _is_damage(error: BaseException) -> bool:
     """Corruption is the plain DatabaseError. A full, locked or read-only disk is a subclass."""
     return type(error) is sqlite3.DatabaseError
 
 
-def set_aside(path: Path) -> None:
+def _set_aside(path: Path) -> None:
     """Keep a damaged database for repair, and free its name for a new one."""
     kept = f"{path.stem}.damaged-{uuid.uuid4().hex[:8]}.db"
     for suffix in ("-wal", "-shm", ""):

@@ -14,7 +14,7 @@ from bitlens.firmware_host.config import Config, check_config
 from bitlens.firmware_host.faults import Faults
 from bitlens.firmware_host.installation import ASSETS, CONFIG_FILE, write_config
 from bitlens.firmware_host.lists import AccessLists
-from bitlens.firmware_host.staging import Car, Road, ahead, drive
+from bitlens.firmware_host.staging import Car, Road
 
 LISTED, STRANGER = "京A8K25Q", "沪C37N90"
 PLATE = box_quad(395, 483, 565, 537)  # in both cars' pictures
@@ -31,11 +31,8 @@ def _footage() -> Iterator[np.ndarray]:
     """A listed car drives through. A stranger waits, and gives up."""
     road = Road(*_SIZE)
     for name, waiting, last in (("listed", 2, -2.6), ("stranger", 15, 25)):
-        car = demo_car(name)
-        for start, end, seconds in ((25, 0.3, 4), (0.3, 0.3, waiting), (0.3, last, 3)):
-            for metres in drive(start, end, seconds, _FPS):
-                yield road.frame([(car, ahead(metres))])
-        yield from (road.frame() for _ in range(2 * _FPS))
+        legs = ((25, 0.3, 4), (0.3, 0.3, waiting), (0.3, last, 3))
+        yield from road.footage(demo_car(name), legs, 2, _FPS)
 
 
 def make_demo(folder: Path, port: int) -> Config:

@@ -4,7 +4,6 @@ They are apart from the records, so that trouble with those cannot lock anyone o
 """
 
 import sqlite3
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -36,8 +35,10 @@ def _index(connection: sqlite3.Connection, where: str = "", *values: str) -> dic
 class AccessLists:
     def __init__(self, folder: Path, faults: Faults) -> None:
         self._path, self._backup = folder / "lists.db", folder / "lists.backup.db"
-        self._faults, self._lock = faults, threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._faults = faults
+        self._database = database.Database(
+            self._path, _MIGRATIONS, self._refill, lambda cause: faults.set("lists", cause)
+        )
         self._seen_version: int | None = None
         self._by_plate: dict[str, list[Entry]] = {}
         self.refresh()
@@ -52,7 +53,7 @@ class AccessLists:
         """Take in edits from other processes, and mend a damaged database from its backup."""
         for _ in range(2):
             try:
-                with self._open() as connection:
+                with self._database.connected() as connection:
                     (version,) = connection.execute("PRAGMA data_version").fetchone()
                     if version != self._seen_version:
                         self._by_plate, self._seen_version = _index(connection), version
@@ -66,14 +67,14 @@ class AccessLists:
     ) -> tuple[int, list[tuple[int, Entry]]]:
         """How many entries hold either text, and a page of them with their ids, newest first."""
         where = "FROM entries WHERE instr(plate, ?) OR instr(lower(owner), lower(?))"
-        with self._open() as connection:
+        with self._database.connected() as connection:
             (total,) = connection.execute(f"SELECT count(*) {where}", (plate, owner)).fetchone()
             page = f"SELECT id, {_COLUMNS} {where} ORDER BY id DESC LIMIT ? OFFSET ?"
             rows = connection.execute(page, (plate, owner, limit, offset))
             return total, [(row[0], Entry(*row[1:])) for row in rows]
 
     def all_entries(self) -> list[Entry]:
-        with self._lock:
+        with self._database.lock:
             return [entry for entries in self._by_plate.values() for entry in entries]
 
     def add(self, entry: Entry) -> int:
@@ -108,15 +109,12 @@ class AccessLists:
             connection.executemany(_INSERT, ((None, *entry) for entry in entries))
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-            self._connection = self._seen_version = None
+        self._database.close()
 
     @contextmanager
     def _editing(self, plates: list[str] | None) -> Iterator[sqlite3.Connection]:
         """A transaction, after which these plates, or all, are read into memory again."""
-        with self._open() as connection:
+        with self._database.connected() as connection:
             with connection:
                 yield connection
             if plates is None:
@@ -124,21 +122,6 @@ class AccessLists:
             for plate in plates or ():
                 self._by_plate[plate] = _index(connection, "WHERE plate = ?", plate).get(plate, [])
             self._write_backup(connection)
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                if self._connection is None:
-                    self._connection = database.connect(self._path, _MIGRATIONS)
-                    self._refill(self._connection)
-                yield self._connection
-            except (sqlite3.Error, OSError) as error:
-                self._faults.set("lists", one_line(error))
-                if database.is_damage(error):
-                    self.close()
-                    database.set_aside(self._path)
-                raise StorageError(f"{self._path.name}: {one_line(error)}") from error
 
     def _write_backup(self, connection: sqlite3.Connection) -> None:
         partial = self._backup.with_suffix(".partial")
@@ -153,6 +136,7 @@ class AccessLists:
 
     def _refill(self, connection: sqlite3.Connection) -> None:
         """Give a database that has never held an entry what is in memory, or else in the backup."""
+        self._seen_version = None  # versions are counted for each connection
         if connection.execute("SELECT 1 FROM sqlite_sequence").fetchone():
             return
         try:

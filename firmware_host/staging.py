@@ -9,6 +9,7 @@ import numpy as np
 from bitlens.edge.geometry import quad_size
 
 Pose = tuple[float, float, float]  # the plate's centre and width, in fractions of the frame's width
+Leg = tuple[float, float, float]  # from and to, in metres before the arm, and the seconds taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,16 @@ class Road:
             cv2.line(self._empty, ends[0], ends[1], (225, 225, 225), width // 200, cv2.LINE_AA)
         self._rng = np.random.default_rng(seed)
         self._noise = self._rng.integers(0, 5, (height + 64, width, 3), np.uint8)
+
+    def footage(
+        self, car: Car, legs: Sequence[Leg], empty_seconds: float, fps: float
+    ) -> Iterator[np.ndarray]:
+        """One car driving these legs, and then the empty road."""
+        for start, end, seconds in legs:
+            for metres in drive(start, end, seconds, fps):
+                yield self.frame([(car, ahead(metres))])
+        for _ in range(round(empty_seconds * fps)):
+            yield self.frame()
 
     def frame(self, cars: Sequence[tuple[Car, Pose]] = ()) -> np.ndarray:
         """The cars at their poses, the nearest on top, with a sensor's noise."""

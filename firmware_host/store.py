@@ -1,16 +1,13 @@
 """The records database: events, their decisions, people's actions, occupancy and the outbox."""
 
 import sqlite3
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
-from bitlens.edge.errors import one_line
-from bitlens.firmware_host import database
-from bitlens.firmware_host.database import StorageError
+from bitlens.firmware_host.database import Database
 from bitlens.firmware_host.events import PASSED, Action, Decision
 
 OUTBOX_LIMIT = 10_000  # messages for each target; the oldest give way
@@ -58,38 +55,28 @@ _STAYS = f"""SELECT plate, time AS entered,
 Row = dict[str, Any]
 
 
+def _name_columns(connection: sqlite3.Connection) -> None:
+    connection.row_factory = sqlite3.Row
+
+
 class Store:
     """Safe to share between threads. Every failure is a StorageError, and damage heals itself."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "records.db"
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._database = Database(self.path, _MIGRATIONS, _name_columns)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                if self._connection is None:
-                    self._connection = database.connect(self.path, _MIGRATIONS)
-                    self._connection.row_factory = sqlite3.Row
-                with self._connection:
-                    yield self._connection
-            except (sqlite3.Error, OSError) as error:
-                if database.is_damage(error):
-                    self.close()
-                    database.set_aside(self.path)
-                raise StorageError(f"{self.path.name}: {one_line(error)}") from error
+        with self._database.connected() as connection, connection:
+            yield connection
 
     def rows(self, query: str, *values: object) -> list[Row]:
         with self.transaction() as connection:
             return [dict(row) for row in connection.execute(query, values)]
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-            self._connection = None
+        self._database.close()
 
     def add_decision(self, decision: Decision, message: str, targets: Sequence[str]) -> None:
         """The record and its messages are stored together or not at all."""

@@ -20,6 +20,7 @@ from bitlens.edge.sources import frames
 from bitlens.firmware_host.access import Entry
 from bitlens.firmware_host.config import load_config
 from bitlens.firmware_host.demo import LISTED
+from bitlens.firmware_host.faults import Faults
 from bitlens.firmware_host.service import Gate
 from bitlens.firmware_host.watcher import Watcher
 
@@ -102,7 +103,7 @@ def idle(folder: Path, seconds: float) -> Figures:
         time.sleep(seconds)
         serving = _cpu_seconds(site.process.pid) - before
     config = load_config(site.config)
-    with Watcher("bare", config.lanes["lane0"], lambda *_: None, Gate(config).faults):
+    with Watcher("bare", config.lanes["lane0"], lambda *_: None, Faults()):
         time.sleep(2)
         before = time.process_time()
         time.sleep(seconds)

@@ -87,7 +87,7 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
     _claim_checkpoints(folder / CHECKPOINTS, recipe.describe() | {"labels": _digest(images)})
 
     runs = {}
-    for name, schedule in _schedules(recipe, training).items():
+    for name, schedule in _schedules(recipe, training, start).items():
         make_task = _finder_task if name == "finder" else _reader_task
         task = make_task(region, glyphs, clutter, training, validation)
         checkpoint, mentor = folder / CHECKPOINTS / f"{name}.pt", teachers and teachers[name]
@@ -129,12 +129,11 @@ def _networks(region: Region, bits: Bits, start: Model | None) -> nn.ModuleDict:
     return networks
 
 
-def _schedules(recipe: Recipe, training: Split) -> dict[str, Schedule]:
+def _schedules(recipe: Recipe, training: Split, start: Model | None) -> dict[str, Schedule]:
     finder_steps, reader_steps = recipe.steps or (None, None)
-    if recipe.steps is None and recipe.start and not training.scenes:
-        start_bits = Model(recipe.start, TASK).metadata["bits"]
+    if recipe.steps is None and start and not training.scenes:
         # Crops teach a finder nothing, and generated scenes alone would make it forget real ones.
-        finder_steps = 0 if start_bits == str(recipe.bits) else None
+        finder_steps = 0 if start.metadata["bits"] == str(recipe.bits) else None
     plan = {
         "finder": (finder_steps, _FINDER_TIME_SHARE),
         "reader": (reader_steps, 1 - _FINDER_TIME_SHARE),
