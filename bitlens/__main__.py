@@ -67,15 +67,45 @@ cli = _LazyGroup(
     "k-bit vision models for small boards.",
     {
         "plates": _Lazy("edge.plates.commands:plates", "Read licence plates."),
+        "codes": _Lazy("edge.codes.commands:codes", "Read picture codes and barcodes."),
+        "documents": _Lazy("edge.documents.commands:documents", "Sort identity documents."),
+        "digits": _Lazy("edge.digits.commands:digits", "Read handwritten digits."),
+        "classify": _Lazy("edge.classify.commands:classify", "Sort pictures into your classes."),
+        "make-code": _Lazy("edge.codes.commands:make_code", "Frame a picture with a picture code."),
+        "make-scenes": _Lazy("quant.codes.commands:make_scenes", "Generate labelled code scenes."),
         "train": _LazyGroup(
             "train",
             "Train or fine-tune a model, and export it.",
-            {"plates": _Lazy("quant.plates.commands:train", "Train a plate model.", "train")},
+            {
+                "plates": _Lazy("quant.plates.commands:train", "A plate model.", "train"),
+                "classic": _Lazy(
+                    "quant.classic.training:train", "The classic plate model, without torch."
+                ),
+                "codes": _Lazy("quant.codes.training:train", "The picture-code detector.", "train"),
+                "documents": _Lazy(
+                    "quant.documents.training:train", "The three document networks.", "train"
+                ),
+                "digits": _Lazy(
+                    "quant.digits.training:train", "A digit network and its SVM.", "train"
+                ),
+                "digit-svm": _Lazy(
+                    "edge.digits.commands:train_svm", "The digit SVM alone, without torch."
+                ),
+                "classify": _Lazy(
+                    "quant.classify.training:train", "MobileNet, on your own classes.", "train"
+                ),
+            },
         ),
         "eval": _LazyGroup(
             "eval",
             "Measure accuracy on labelled data.",
-            {"plates": _Lazy("edge.plates.commands:evaluate", "Measure whole-plate accuracy.")},
+            {
+                "plates": _Lazy("edge.plates.commands:evaluate", "Whole plates."),
+                "codes": _Lazy("quant.codes.commands:evaluate", "Picture codes found and decoded."),
+                "documents": _Lazy("edge.documents.commands:evaluate", "The kinds of documents."),
+                "digits": _Lazy("edge.digits.commands:evaluate", "Single digits."),
+                "classify": _Lazy("edge.classify.commands:evaluate", "Your own classes."),
+            },
         ),
         "export": _Lazy("export.commands:export", "Write a model in another format."),
         "info": _Lazy("edge.commands:info", "Show a model's parameters, bits, MACs and bytes."),

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from bitlens.edge.cameras import public_name
 from bitlens.edge.console import Problems, print_json, printable
 from bitlens.edge.errors import InputError
+from bitlens.edge.geometry import image_quad
 from bitlens.edge.images import save_image
 from bitlens.edge.sources import Frame, Source, expand, frames
 
@@ -27,7 +28,9 @@ class PictureFolder:
         self._stems: dict[str, str] = {}
         self._taken: set[str] = set()
 
-    def save(self, source: str, picture: np.ndarray, frame: int | None = None) -> None:
+    def save(
+        self, source: str, picture: np.ndarray, frame: int | None = None, tag: str | None = None
+    ) -> None:
         if source not in self._stems:
             stem = wanted = re.sub(r"[^\w.-]+", "_", Path(source).stem)[-60:].lstrip(".") or "image"
             copies = 1
@@ -37,11 +40,27 @@ class PictureFolder:
             self._stems[source] = stem
             self._taken.add(stem.lower())
         number = "" if frame is None else f".{frame:06}"
-        save_image(self._folder / f"{self._stems[source]}{number}.{self._tag}.jpg", picture)
+        save_image(self._folder / f"{self._stems[source]}{number}.{tag or self._tag}.jpg", picture)
+
+
+def as_record(result: Any) -> dict[str, Any]:
+    """A result's fields for JSON. Bytes are given in hexadecimal, and what is None is left out."""
+    fields = asdict(result).items()
+    return {name: x.hex() if isinstance(x, bytes) else x for name, x in fields if x is not None}
+
+
+def marks_of(image: np.ndarray, results: Sequence[Any]) -> list[tuple[str, Any]]:
+    """Captions with their corners. Results that have no place share the whole picture's."""
+    if results and not hasattr(results[0], "corners"):
+        return [(", ".join(result.caption for result in results), image_quad(image))]
+    return [(result.caption, result.corners) for result in results]
 
 
 class Batch:
-    """`read` gives dataclass results that have a `caption` and `corners`."""
+    """`read` gives dataclass results that have a `caption`, and `corners` if they have a place.
+
+    `explain` gives more pictures to save beside each drawn one, by name.
+    """
 
     def __init__(
         self,
@@ -49,7 +68,9 @@ class Batch:
         read: Callable[[np.ndarray], Sequence[Any]],
         as_json: bool,
         draw: Path | None,
+        explain: Callable[[np.ndarray], dict[str, np.ndarray]] | None = None,
     ) -> None:
+        self._explain = explain
         self._name, self._read, self._as_json = name, read, as_json
         self._pictures = PictureFolder(draw, name) if draw else None
         self._problems = Problems()
@@ -79,7 +100,7 @@ class Batch:
     def _handle(self, frame: Frame) -> None:
         results = self._read(frame.image)
         if self._as_json:
-            found = [asdict(result) for result in results]
+            found = [as_record(result) for result in results]
             print_json({"source": frame.source, "frame": frame.index, self._name: found})
         else:
             place = printable(frame.source) + ("" if frame.is_still else f", frame {frame.index}")
@@ -90,8 +111,11 @@ class Batch:
         if self._pictures and (results or frame.is_still):
             from bitlens.edge.drawing import annotate
 
-            picture = annotate(frame.image, [(x.caption, x.corners) for x in results])
-            self._pictures.save(frame.source, picture, None if frame.is_still else frame.index)
+            picture = annotate(frame.image, marks_of(frame.image, results))
+            number = None if frame.is_still else frame.index
+            self._pictures.save(frame.source, picture, number)
+            for name, stage in (self._explain(frame.image) if self._explain else {}).items():
+                self._pictures.save(frame.source, stage, number, name)
 
     def _report(self, source: Source, error: InputError) -> None:
         if self._as_json:

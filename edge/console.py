@@ -15,7 +15,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FOLDER = click.Path(file_okay=False, path_type=Path)
 PATH = click.Path(path_type=Path)
 
+SOURCE_HELP = "A SOURCE is a picture, a video, a folder, a camera index, picamera, or a stream URL."
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
+output_option = click.option(
+    "-o", "--output", type=FOLDER, required=True, help="The model folder to write."
+)
 
 
 def _checked_engine(context: click.Context, parameter: click.Parameter, engine: str) -> str:
@@ -42,6 +47,23 @@ def model_options(command: Command) -> Command:
     ):
         command = option(command)
     return command
+
+
+def source_options(command: Command) -> Command:
+    """What a command that runs a pipeline takes."""
+    draw = click.option(
+        "--draw", type=FOLDER, help="Save pictures with the results marked in this folder."
+    )
+    sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+    return sources(json_option(draw(model_options(command))))
+
+
+def eval_options(command: Command) -> Command:
+    """What a command that scores a pipeline takes."""
+    draw = click.option(
+        "--draw", type=FOLDER, help="Save a marked picture of each failure in this folder."
+    )
+    return click.argument("data", type=PATH)(json_option(draw(model_options(command))))
 
 
 def printable(text: object) -> str:
@@ -73,3 +95,10 @@ class Problems:
 
     def exit(self) -> None:
         sys.exit(1 if self.count else 0)
+
+
+def report_model(folder: Path, problems: Problems) -> None:
+    """The last words of a training command."""
+    click.echo(f"wrote {printable(folder)}; use it with --model {printable(folder)}")
+    if problems.count:
+        click.echo(f"{problems.count} inputs were left out, as listed above", err=True)

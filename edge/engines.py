@@ -84,6 +84,7 @@ class _LiteEngine:
         signed = (image[None] ^ np.uint8(128)).view(np.int8)
         with self._lock:
             interpreter, source, result = self._prepared(signed.shape)
+            interpreter.reset_all_variables()  # an LSTM's state
             interpreter.set_tensor(source, signed)
             interpreter.invoke()
             return interpreter.get_tensor(result)[0]

@@ -1,6 +1,7 @@
 """The errors that users are meant to see. Each message is one line: what failed, and why."""
 
 import importlib
+from collections.abc import Callable
 from types import ModuleType
 
 
@@ -10,6 +11,9 @@ class BitlensError(Exception):
 
 class InputError(BitlensError, ValueError):
     """An image, video, label or option that cannot be used."""
+
+
+Report = Callable[[InputError], None]  # takes a bad input that the work goes on without
 
 
 class ModelError(BitlensError, ValueError):

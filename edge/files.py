@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from bitlens.edge.errors import InputError
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -19,6 +22,21 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
             if not name.startswith(".") and os.path.splitext(name)[1].lower() in suffixes
         ]
     return sorted(found)
+
+
+def class_folders(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:
+    """The files under each folder in this one, by that folder's name."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder")
+    classes: dict[str, list[Path]] = {}
+    for path in list_files(folder, suffixes):
+        name, *rest = path.relative_to(folder).parts
+        if not rest:
+            raise InputError(f"{path}: has no class: put it in a folder named after its class")
+        classes.setdefault(unicodedata.normalize("NFC", name), []).append(path)
+    if not classes:
+        raise InputError(f"{folder}: no pictures: expected one folder of them for each class")
+    return classes
 
 
 def _temporary_name() -> str:

@@ -21,6 +21,12 @@ def image_quad(image: np.ndarray) -> np.ndarray:
     return box_quad(0, 0, image.shape[1], image.shape[0])
 
 
+def could_be_crop(image: np.ndarray) -> bool:
+    """Whether a picture has the shape of a plate that was cut out of another."""
+    height, width = image.shape[:2]
+    return width >= 30 and 1.3 < width / height < 6
+
+
 def quad_size(quad: np.ndarray) -> tuple[float, float]:
     """The mean width and mean height."""
     a, b, c, d = quad.tolist()
@@ -90,3 +96,23 @@ def rectify(image: np.ndarray, quad: np.ndarray, width: int, height: int) -> np.
     if oversampling == 1:
         return cut
     return cv2.resize(cut, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def bounding_box(quad: np.ndarray) -> np.ndarray:
+    """Left, top, right and bottom."""
+    return np.concatenate([quad.min(axis=0), quad.max(axis=0)])
+
+
+def box_overlaps(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Intersection over union of one bounding box with each of many."""
+    spans = np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])
+    (wide, tall), (widths, heights) = spans.clip(0).T, (boxes[:, 2:] - boxes[:, :2]).T
+    return wide * tall / ((box[2:] - box[:2]).prod() + widths * heights - wide * tall)
+
+
+Corners = tuple[tuple[float, float], ...]
+
+
+def as_corners(quad: np.ndarray) -> Corners:
+    """A quad as results give it."""
+    return tuple((round(x, 1), round(y, 1)) for x, y in quad.tolist())

@@ -4,16 +4,18 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bitlens.edge.engines import Engine, engine_format, open_engine
-from bitlens.edge.errors import ModelError, one_line
+from bitlens.edge.errors import InputError, ModelError, one_line
+from bitlens.edge.files import staged_folder
 
 FORMAT = 1
 METADATA_FILE = "model.json"
 SHIPPED_MODELS = Path(__file__).parent / "models"
 DEFAULT = "default"
 _REQUIRED = {"task": str, "bits": str, "networks": dict, "files": dict}
+Value = TypeVar("Value")
 
 
 def fingerprint(content: bytes) -> str:
@@ -54,6 +56,22 @@ class Model:
             raise ModelError(f"{path}: damaged or replaced: it does not match {METADATA_FILE}")
         return content
 
+    def setting(self, kind: type[Value], *keys: str) -> Value:
+        """A value in the metadata, under these nested keys."""
+        value: Any = self.metadata
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, kind):
+            raise ModelError(f"{self.folder / METADATA_FILE}: damaged: {'.'.join(keys)} is missing")
+        return value
+
+    def input_size(self, network: str) -> tuple[int, int]:
+        """Height and width."""
+        height, width = (
+            self.setting(int, "networks", network, "input", x) for x in ("height", "width")
+        )
+        return height, width
+
     def engine(self, network: str, engine: str, threads: int) -> Engine:
         file_format = engine_format(engine)
         name = f"{network}.{file_format}"
@@ -85,3 +103,27 @@ class Model:
             if not isinstance(metadata.get(key), kind):
                 raise ModelError(f"{path}: damaged: {key!r} is missing")
         return metadata
+
+
+def write_folder(folder: Path, metadata: dict[str, Any], files: dict[str, bytes]) -> None:
+    """Write a model. The folder changes only if every file can be written."""
+    metadata = {"format": FORMAT} | metadata
+    metadata["files"] = {name: fingerprint(files[name]) for name in sorted(files)}
+    description = (json.dumps(metadata, indent=1, ensure_ascii=False) + "\n").encode()
+    with staged_folder(folder) as stage:
+        for name, content in (files | {METADATA_FILE: description}).items():
+            (stage / name).write_bytes(content)
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    if (folder / METADATA_FILE).exists():
+        raise InputError(f"{folder}: already holds a model: choose another folder")
+
+
+def model_card(start: Model | None, stage: dict[str, Any]) -> dict[str, Any]:
+    """The data and recipe of a model that one more stage of training made from `start`."""
+    earlier = start.metadata if start else {}
+    return {
+        "training_data": [*dict.fromkeys([*earlier.get("training_data", []), *stage["data"]])],
+        "recipe": [*earlier.get("recipe", []), stage],
+    }

@@ -1,13 +1,11 @@
 """Writes model folders, and reads their graphs back."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from bitlens.edge.errors import InputError, import_extra
-from bitlens.edge.files import staged_folder
-from bitlens.edge.model import FORMAT, METADATA_FILE, Model, fingerprint
+from bitlens.edge.errors import ModelError, import_extra
+from bitlens.edge.model import Model, refuse_to_overwrite, write_folder
 from bitlens.export.checking import export_graph
 from bitlens.export.graph import Graph
 
@@ -26,13 +24,8 @@ def write_model(
     for file_format in file_formats:
         for name, graph in graphs.items():
             files[f"{name}.{file_format}"] = export_graph(graph, file_format)
-    metadata = {"format": FORMAT} | metadata
-    metadata["networks"] = {name: _summary(graph) for name, graph in graphs.items()}
-    metadata["files"] = {name: fingerprint(files[name]) for name in sorted(files)}
-    files[METADATA_FILE] = (json.dumps(metadata, indent=1, ensure_ascii=False) + "\n").encode()
-    with staged_folder(folder) as stage:
-        for name, content in files.items():
-            (stage / name).write_bytes(content)
+    networks = {name: _summary(graph) for name, graph in graphs.items()}
+    write_folder(folder, metadata | {"networks": networks}, files)
 
 
 def read_graphs(model: Model) -> dict[str, Graph]:
@@ -42,12 +35,14 @@ def read_graphs(model: Model) -> dict[str, Graph]:
 
 def convert_model(model: Model, file_format: str, folder: Path) -> None:
     """Copy a model in another format. The ONNX files always go along, as they carry the graph."""
+    if not model.metadata["networks"]:
+        raise ModelError(f"{model.folder}: has no networks to export: it runs on NumPy alone")
     listed = model.metadata["files"]
     formats = {"onnx", file_format}
     if folder.resolve() == model.folder.resolve():
         formats |= {Path(name).suffix[1:] for name in listed} & set(FILE_FORMATS)
-    elif (folder / METADATA_FILE).exists():
-        raise InputError(f"{folder}: already holds a model: choose another folder")
+    else:
+        refuse_to_overwrite(folder)
     others = {x: model.read(x) for x in listed if Path(x).suffix[1:] not in FILE_FORMATS}
     write_model(folder, read_graphs(model), model.metadata, others, sorted(formats))
 

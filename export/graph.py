@@ -1,12 +1,14 @@
 """The integer graph: what every file format is written from.
 
 Tensors are NHWC. A quantized one holds uint8 levels in [0, n] that stand for `level / n`, with
-`n = 2^bits - 1`. The input is an image, so it is an 8-bit tensor.
+`n = 2^bits - 1`. A signed one stands for `(level - 128) / 255`. The input is an image, so it is an
+8-bit tensor.
 
 To add an operator, define it here and register it in `reference`, `onnx_writer` and
 `tflite_writer`.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +16,7 @@ import numpy as np
 
 INPUT = "image"
 Shape = tuple[int, int, int]  # height, width, channels
+SIGNED_BITS, SIGNED_ZERO = 8, 128  # a signed tensor's width, and its level for zero
 
 
 def top_level(bits: int) -> int:
@@ -26,6 +29,12 @@ def top_weight(bits: int) -> int:
     return min(top_level(bits), 127)
 
 
+def bounds_of(signed: bool) -> tuple[float, float]:
+    """The least and the greatest value of an activation."""
+    lowest = -SIGNED_ZERO / top_level(SIGNED_BITS) if signed else 0.0
+    return lowest, lowest + 1
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Node:
     """An operator. Its output is a tensor of the same name, of `bits` bits or float (None)."""
@@ -33,9 +42,28 @@ class Node:
     name: str
     inputs: tuple[str, ...]
     bits: int | None
+    signed: bool = False
+
+    @property
+    def top(self) -> int:
+        return top_level(self.bits or 8)
+
+    @property
+    def zero(self) -> int:
+        """The level that stands for zero."""
+        return SIGNED_ZERO if self.signed else 0
 
     def output_shape(self, *shapes: Shape) -> Shape:
         return shapes[0]
+
+    def parameter_count(self) -> int:
+        return 0
+
+    def macs_for_each_cell(self) -> int:
+        return 0
+
+
+IMAGE = Node(name=INPUT, inputs=(), bits=8)
 
 
 class Quantize(Node):
@@ -57,23 +85,37 @@ class Conv(Node):
     stride: tuple[int, int]
     padding: tuple[int, int]
     groups: int
+    dilation: int = 1
+
+    @property
+    def reach(self) -> tuple[int, ...]:
+        """The height and width that the kernel spans."""
+        return tuple((side - 1) * self.dilation + 1 for side in self.weights.shape[1:3])
 
     def output_shape(self, *shapes: Shape) -> Shape:
-        outputs, *kernel, _ = self.weights.shape
         height, width = (
-            (shapes[0][axis] + 2 * self.padding[axis] - kernel[axis]) // self.stride[axis] + 1
+            (shapes[0][axis] + 2 * self.padding[axis] - self.reach[axis]) // self.stride[axis] + 1
             for axis in (0, 1)
         )
-        return height, width, outputs
+        return height, width, len(self.weights)
+
+    def parameter_count(self) -> int:
+        return self.weights.size + self.bias.size
+
+    def macs_for_each_cell(self) -> int:
+        return self.weights.size
 
 
 class IntegerConv(Conv):
-    """`clip(round((conv(levels, weights) + bias) * multiplier), 0, n)`, with an int32 bias."""
+    """`clip(round((conv(levels, weights) + bias) * multiplier), 0, n)`, with an int32 bias.
+
+    Signed levels count from their zero, on the way in and on the way out.
+    """
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FloatConv(Conv):
-    """`conv(values, weights * multiplier) + bias`, clipped to [0, 1] if `bounded`."""
+    """`conv(values, weights * multiplier) + bias`, clipped as an activation if `bounded`."""
 
     bounded: bool
 
@@ -95,6 +137,71 @@ class MaxPool(Node):
         return height, width, shapes[0][2]
 
 
+class Add(Node):
+    """The sum of two signed tensors of one type, clipped to their range."""
+
+
+class Average(Node):
+    """The mean of each channel of a float tensor."""
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        return 1, 1, shapes[0][2]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Concatenate(Node):
+    """Tensors of one type, joined along their width (axis 1) or their channels (axis 2)."""
+
+    axis: int
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        joined = sum(shape[self.axis] for shape in shapes)
+        height, width, channels = shapes[0]
+        return (height, joined, channels) if self.axis == 1 else (height, width, joined)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Enlarge(Node):
+    """Each cell, repeated `factor` times along both sides."""
+
+    factor: int
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0][0] * self.factor, shapes[0][1] * self.factor, shapes[0][2]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Row(Node):
+    """The same values in the same order, as one row of cells with this many channels."""
+
+    channels: int
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        return 1, math.prod(shapes[0]) // self.channels, self.channels
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lstm(Node):
+    """A float LSTM along one row, forwards and then backwards, with both outputs joined.
+
+    Each array is float16, and has a first axis for the direction and a second for the gates:
+    input, forget, cell and output.
+    """
+
+    input_weights: np.ndarray  # 2 × 4 × hidden × inputs
+    recurrent_weights: np.ndarray  # 2 × 4 × hidden × hidden
+    biases: np.ndarray  # 2 × 4 × hidden
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        return 1, shapes[0][1], 2 * self.biases.shape[2]
+
+    def parameter_count(self) -> int:
+        return self.macs_for_each_cell() + self.biases.size
+
+    def macs_for_each_cell(self) -> int:
+        return self.input_weights.size + self.recurrent_weights.size
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Nodes in running order. The last one's output, a float tensor, is the result."""
@@ -107,8 +214,9 @@ class Graph:
     def output(self) -> str:
         return self.nodes[-1].name
 
-    def tensor_bits(self) -> dict[str, int | None]:
-        return {INPUT: 8} | {node.name: node.bits for node in self.nodes}
+    def producers(self) -> dict[str, Node]:
+        """The node that describes each tensor."""
+        return {node.name: node for node in (IMAGE, *self.nodes)}
 
     def tensor_shapes(self) -> dict[str, Shape]:
         shapes = {INPUT: self.input_shape}
@@ -120,12 +228,9 @@ class Graph:
         return (node for node in self.nodes if isinstance(node, Conv))
 
     def parameter_count(self) -> int:
-        return sum(conv.weights.size + conv.bias.size for conv in self.convolutions())
+        return sum(node.parameter_count() for node in self.nodes)
 
     def mac_count(self) -> int:
         """Multiply-accumulates for one input of `input_shape`."""
         shapes = self.tensor_shapes()
-        return sum(
-            shapes[conv.name][0] * shapes[conv.name][1] * conv.weights.size
-            for conv in self.convolutions()
-        )
+        return sum(math.prod(shapes[x.name][:2]) * x.macs_for_each_cell() for x in self.nodes)

@@ -13,6 +13,8 @@ from bitlens.export.graph import Graph, Node
 from bitlens.export.onnx_writer import GRAPH_KEY
 from bitlens.export.packing import unpack_levels
 
+_PLAIN_ARRAYS = {"multiplier", "bias", "input_weights", "recurrent_weights", "biases"}
+
 
 def read_onnx(content: bytes) -> Graph:
     model = onnx.load_model_from_string(content)
@@ -40,6 +42,6 @@ def _node(description: dict[str, Any], constants: dict[str, np.ndarray]) -> Node
         if bits is not None and bits < 8:
             weights = unpack_levels(weights, bits, math.prod(shape))
         values["weights"] = weights.reshape(shape).transpose(0, 2, 3, 1)
-        for field in ("multiplier", "bias"):
-            values[field] = constants[values[field][0]]
+    for field in values.keys() & _PLAIN_ARRAYS:
+        values[field] = constants[values[field][0]]
     return getattr(operators, values.pop("op"))(**values)

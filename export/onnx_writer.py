@@ -14,14 +14,21 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from bitlens.export.graph import (
     INPUT,
+    Add,
+    Average,
+    Concatenate,
     Conv,
     Dequantize,
+    Enlarge,
     FloatConv,
     Graph,
     IntegerConv,
+    Lstm,
     MaxPool,
     Node,
     Quantize,
+    Row,
+    bounds_of,
     top_level,
     top_weight,
 )
@@ -29,15 +36,17 @@ from bitlens.export.packing import pack_levels
 
 GRAPH_KEY = "bitlens.graph"  # metadata from which `onnx_reader` rebuilds the graph
 _OPSET, _IR_VERSION = 13, 7
+_TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+_NCHW_AXES = (2, 3, 1)  # of height, width and channels
 
 
 def write_onnx(graph: Graph) -> bytes:
     """Takes 1 × height × width × channels uint8 and gives NHWC float32."""
     writer = _Writer(graph)
-    tensors = {INPUT: writer.operator("Transpose", INPUT, perm=[0, 3, 1, 2])}
+    tensors = {INPUT: writer.operator("Transpose", INPUT, perm=_TO_NCHW)}
     for node in graph.nodes:
         tensors[node.name] = writer.write(node, *(tensors[name] for name in node.inputs))
-    writer.operator("Transpose", tensors[graph.output], perm=[0, 2, 3, 1])
+    writer.operator("Transpose", tensors[graph.output], perm=_TO_NHWC)
     writer.nodes[-1].output[0] = "output"
 
     shapes: list[list[int | str]] = [[1, *graph.tensor_shapes()[x]] for x in (INPUT, graph.output)]
@@ -68,7 +77,8 @@ def _describe(graph: Graph, arrays: dict[tuple[str, str], str]) -> str:
         return [arrays[node.name, name], found.shape] if isinstance(found, np.ndarray) else found
 
     nodes = [
-        {"op": type(node).__name__} | {x.name: value(node, x.name) for x in fields(node)}
+        {"op": type(node).__name__}
+        | {x.name: found for x in fields(node) if (found := value(node, x.name)) != x.default}
         for node in graph.nodes
     ]
     description = {"input_shape": graph.input_shape, "resizable": graph.resizable, "nodes": nodes}
@@ -82,7 +92,7 @@ class _Writer:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.arrays: dict[tuple[str, str], str] = {}
-        self._bits = graph.tensor_bits()
+        self._producers = graph.producers()
         self._known: dict[tuple[object, ...], str] = {}
 
     def operator(self, kind: str, *inputs: str, **attributes: Any) -> str:
@@ -99,67 +109,127 @@ class _Writer:
         return self._known[key]
 
     @singledispatchmethod
-    def write(self, node: Node, source: str) -> str:
+    def write(self, node: Node, *sources: str) -> str:
         raise NotImplementedError(type(node).__name__)
 
     @write.register
     def _quantize(self, node: Quantize, source: str) -> str:
-        scaled = self.operator("Mul", source, self.constant(top_level(node.bits or 8), np.float32))
-        return self.operator("QuantizeLinear", scaled, *self._unit_scale())
+        scaled = self.operator("Mul", source, self.constant(node.top, np.float32))
+        return self.operator("QuantizeLinear", scaled, *self._unit_scale(node))
 
     @write.register
     def _dequantize(self, node: Dequantize, source: str) -> str:
-        step = self.constant(1 / self._input_top(node), np.float32)
-        return self.operator("Mul", self.operator("Cast", source, to=TensorProto.FLOAT), step)
+        given, levels = self._input(node), self.operator("Cast", source, to=TensorProto.FLOAT)
+        if given.signed:
+            levels = self.operator("Sub", levels, self.constant(given.zero, np.float32))
+        return self.operator("Mul", levels, self.constant(1 / given.top, np.float32))
 
     @write.register
     def _integer_conv(self, node: IntegerConv, source: str) -> str:
         levels = self._weights(node)
         # On AVX2, uint8 × int8 products are summed in pairs into 16 bits. Unsigned weights take
         # a slower kernel that cannot overflow.
-        if 2 * self._input_top(node) * top_weight(node.weight_bits or 8) > np.iinfo(np.int16).max:
+        if 2 * self._input(node).top * top_weight(node.weight_bits or 8) > np.iinfo(np.int16).max:
             levels = self.operator("Add", levels, self.constant(128, np.float32))
             kind, zero_point = TensorProto.UINT8, self.constant(128, np.uint8)
         else:
             kind, zero_point = TensorProto.INT8, self.constant(0, np.int8)
         result = self.operator(
             "QLinearConv",
-            source, *self._unit_scale(),
+            source, *self._unit_scale(self._input(node)),
             self.operator("Cast", levels, to=kind), self._array(node, "multiplier"), zero_point,
-            *self._unit_scale(),
+            *self._unit_scale(node),
             self._array(node, "bias"),
             **self._geometry(node),
         )  # fmt: skip
         if node.bits == 8:
             return result
-        return self.operator("Clip", result, "", self.constant(top_level(node.bits or 8), np.uint8))
+        return self.operator("Clip", result, "", self.constant(node.top, np.uint8))
 
     @write.register
     def _float_conv(self, node: FloatConv, source: str) -> str:
-        per_output = self.operator(
-            "Reshape", self._array(node, "multiplier"), self.constant([-1, 1, 1, 1], np.int64)
-        )
+        per_output = self._reshape(self._array(node, "multiplier"), -1, 1, 1, 1)
         weights = self.operator("Mul", self._weights(node), per_output)
         bias = self._array(node, "bias")
         result = self.operator("Conv", source, weights, bias, **self._geometry(node))
-        if not node.bounded:
-            return result
-        return self.operator("Clip", result, *(self.constant(x, np.float32) for x in (0, 1)))
+        return self._bounded(node, result) if node.bounded else result
 
     @write.register
     def _max_pool(self, node: MaxPool, source: str) -> str:
         return self.operator("MaxPool", source, kernel_shape=node.kernel, strides=node.stride)
 
-    def _input_top(self, node: Node) -> int:
-        return top_level(self._bits[node.inputs[0]] or 8)
+    @write.register
+    def _add(self, node: Add, *sources: str) -> str:
+        if node.bits is None:
+            return self._bounded(node, self.operator("Add", *sources))
+        # onnxruntime fuses these three steps into one integer kernel.
+        terms = [self.operator("DequantizeLinear", x, *self._unit_scale(node)) for x in sources]
+        return self.operator(
+            "QuantizeLinear", self.operator("Add", *terms), *self._unit_scale(node)
+        )
 
-    def _unit_scale(self) -> tuple[str, str]:
-        return self.constant(1, np.float32), self.constant(0, np.uint8)
+    @write.register
+    def _average(self, node: Average, source: str) -> str:
+        return self.operator("GlobalAveragePool", source)
+
+    @write.register
+    def _concatenate(self, node: Concatenate, *sources: str) -> str:
+        return self.operator("Concat", *sources, axis=_NCHW_AXES[node.axis])
+
+    @write.register
+    def _enlarge(self, node: Enlarge, source: str) -> str:
+        scales = self.constant([1, 1, node.factor, node.factor], np.float32)
+        rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return self.operator("Resize", source, "", scales, **rule)
+
+    @write.register
+    def _row(self, node: Row, source: str) -> str:
+        return self._from_values(self.operator("Transpose", source, perm=_TO_NHWC), node.channels)
+
+    @write.register
+    def _lstm(self, node: Lstm, source: str) -> str:
+        hidden = node.biases.shape[2]
+
+        def gates(field: str, *shape: int) -> str:
+            floats = self.operator("Cast", self._array(node, field), to=TensorProto.FLOAT)
+            ordered = self.operator("Gather", floats, self.constant([0, 3, 1, 2], np.int64), axis=1)
+            return self._reshape(ordered, 2, 4 * hidden, *shape)
+
+        steps = self._reshape(
+            self.operator("Transpose", source, perm=_TO_NHWC), -1, 1, node.input_weights.shape[3]
+        )
+        # ONNX has a second bias, for the recurrent weights.
+        biases = self.operator(
+            "Pad", gates("biases"), self.constant([0, 0, 0, 4 * hidden], np.int64)
+        )
+        weights = gates("input_weights", -1), gates("recurrent_weights", -1)
+        outputs = self.operator(
+            "LSTM", steps, *weights, biases, direction="bidirectional", hidden_size=hidden
+        )
+        return self._from_values(outputs, 2 * hidden)
+
+    def _from_values(self, source: str, channels: int) -> str:
+        """Values that lie channels last, as one row."""
+        return self.operator("Transpose", self._reshape(source, 1, 1, -1, channels), perm=_TO_NCHW)
+
+    def _reshape(self, source: str, *shape: int) -> str:
+        return self.operator("Reshape", source, self.constant(shape, np.int64))
+
+    def _bounded(self, node: Node, source: str) -> str:
+        bounds = (self.constant(bound, np.float32) for bound in bounds_of(node.signed))
+        return self.operator("Clip", source, *bounds)
+
+    def _input(self, node: Node) -> Node:
+        return self._producers[node.inputs[0]]
+
+    def _unit_scale(self, node: Node) -> tuple[str, str]:
+        return self.constant(1, np.float32), self.constant(node.zero, np.uint8)
 
     def _geometry(self, node: Conv) -> dict[str, Any]:
-        return {"strides": node.stride, "pads": node.padding * 2, "group": node.groups}
+        plain = {"strides": node.stride, "pads": node.padding * 2, "group": node.groups}
+        return plain | ({"dilations": [node.dilation] * 2} if node.dilation > 1 else {})
 
-    def _array(self, node: Conv, field: str, stored: np.ndarray | None = None) -> str:
+    def _array(self, node: Node, field: str, stored: np.ndarray | None = None) -> str:
         name = self.constant(getattr(node, field) if stored is None else stored)
         self.arrays[node.name, field] = name
         return name
@@ -178,11 +248,11 @@ class _Writer:
         shifted = self.operator("BitShift", packed, shifts, direction="RIGHT")
         stream = self.operator("Mod", shifted, self.constant(2**digit, np.uint8))
         stream = self.operator("Cast", stream, to=TensorProto.FLOAT)
-        digits = self.operator("Reshape", stream, self.constant([-1, bits // digit], np.int64))
+        digits = self._reshape(stream, -1, bits // digit)
         places = self.constant(2 << np.arange(0, bits, digit), np.float32)
         doubled = self.operator("MatMul", digits, places)
         levels = self.operator("Sub", doubled, self.constant(top_level(bits), np.float32))
         if weights.size % 8:
             bounds = (self.constant([end], np.int64) for end in (0, weights.size))
             levels = self.operator("Slice", levels, *bounds)
-        return self.operator("Reshape", levels, self.constant(weights.shape, np.int64))
+        return self._reshape(levels, *weights.shape)

@@ -7,15 +7,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bitlens.export.graph import (
     INPUT,
+    Add,
+    Average,
+    Concatenate,
     Conv,
     Dequantize,
+    Enlarge,
     FloatConv,
     Graph,
     IntegerConv,
+    Lstm,
     MaxPool,
     Node,
     Quantize,
-    top_level,
+    Row,
+    bounds_of,
 )
 
 
@@ -26,47 +32,94 @@ def run_reference(graph: Graph, image: np.ndarray) -> np.ndarray:
 
 def trace_reference(graph: Graph, image: np.ndarray) -> dict[str, np.ndarray]:
     """Every tensor, by name."""
-    tensors, bits = {INPUT: image}, graph.tensor_bits()
+    tensors, producers = {INPUT: image}, graph.producers()
     for node in graph.nodes:
-        tensors[node.name] = _run(node, tensors[node.inputs[0]], bits[node.inputs[0]] or 32)
+        sources = (tensors[name] for name in node.inputs)
+        tensors[node.name] = _run(node, producers[node.inputs[0]], *sources)
     return tensors
 
 
 @singledispatch
-def _run(node: Node, values: np.ndarray, input_bits: int) -> np.ndarray:
+def _run(node: Node, given: Node, *sources: np.ndarray) -> np.ndarray:
+    """`given` is the node that produced the first source."""
     raise NotImplementedError(type(node).__name__)
 
 
 @_run.register
-def _quantize(node: Quantize, values: np.ndarray, input_bits: int) -> np.ndarray:
-    return _to_levels(values * np.float32(top_level(node.bits or 8)), node)
+def _quantize(node: Quantize, given: Node, values: np.ndarray) -> np.ndarray:
+    return _to_levels(values * np.float32(node.top), node)
 
 
 @_run.register
-def _dequantize(node: Dequantize, values: np.ndarray, input_bits: int) -> np.ndarray:
-    return values * np.float32(1 / top_level(input_bits))
+def _dequantize(node: Dequantize, given: Node, levels: np.ndarray) -> np.ndarray:
+    return _from_levels(levels, given) * np.float32(1 / given.top)
 
 
 @_run.register
-def _integer_conv(node: IntegerConv, values: np.ndarray, input_bits: int) -> np.ndarray:
-    sums = _convolve(node, values, node.weights) + node.bias
+def _integer_conv(node: IntegerConv, given: Node, levels: np.ndarray) -> np.ndarray:
+    sums = _convolve(node, _from_levels(levels, given), node.weights) + node.bias
     # Both engines scale in float32 and round halves to even.
     return _to_levels(sums.astype(np.float32) * node.multiplier, node)
 
 
 @_run.register
-def _float_conv(node: FloatConv, values: np.ndarray, input_bits: int) -> np.ndarray:
+def _float_conv(node: FloatConv, given: Node, values: np.ndarray) -> np.ndarray:
     sums = (_convolve(node, values, node.float_weights()) + node.bias).astype(np.float32)
-    return sums.clip(0, 1) if node.bounded else sums
+    return sums.clip(*bounds_of(node.signed)) if node.bounded else sums
 
 
 @_run.register
-def _max_pool(node: MaxPool, values: np.ndarray, input_bits: int) -> np.ndarray:
+def _max_pool(node: MaxPool, given: Node, values: np.ndarray) -> np.ndarray:
     return _windows(values, node.kernel, node.stride).max(axis=(3, 4))
 
 
+@_run.register
+def _add(node: Add, given: Node, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if node.bits is None:
+        return (first + second).clip(*bounds_of(node.signed))
+    return _to_levels(_from_levels(first, given) + _from_levels(second, given), node)
+
+
+@_run.register
+def _average(node: Average, given: Node, values: np.ndarray) -> np.ndarray:
+    return values.mean(axis=(0, 1), keepdims=True)
+
+
+@_run.register
+def _concatenate(node: Concatenate, given: Node, *sources: np.ndarray) -> np.ndarray:
+    return np.concatenate(sources, node.axis)
+
+
+@_run.register
+def _enlarge(node: Enlarge, given: Node, values: np.ndarray) -> np.ndarray:
+    return values.repeat(node.factor, 0).repeat(node.factor, 1)
+
+
+@_run.register
+def _row(node: Row, given: Node, values: np.ndarray) -> np.ndarray:
+    return values.reshape(1, -1, node.channels)
+
+
+@_run.register
+def _lstm(node: Lstm, given: Node, values: np.ndarray) -> np.ndarray:
+    steps, outputs = values[0], np.zeros((values.shape[1], 2, node.biases.shape[2]), np.float32)
+    for way, order in enumerate((range(len(steps)), reversed(range(len(steps))))):
+        hidden = cell = np.zeros(outputs.shape[2])
+        for step in order:
+            gates = node.input_weights[way] @ steps[step] + node.recurrent_weights[way] @ hidden
+            gates += node.biases[way]
+            admit, keep, _, show = (1 + np.tanh(gates / 2)) / 2
+            cell = keep * cell + admit * np.tanh(gates[2])
+            hidden = outputs[step, way] = show * np.tanh(cell)
+    return outputs.reshape(1, len(steps), -1)
+
+
 def _to_levels(values: np.ndarray, node: Node) -> np.ndarray:
-    return np.rint(values).clip(0, top_level(node.bits or 8)).astype(np.uint8)
+    return (np.rint(values) + node.zero).clip(0, node.top).astype(np.uint8)
+
+
+def _from_levels(levels: np.ndarray, node: Node) -> np.ndarray:
+    return levels.astype(np.float32) - node.zero
 
 
 def _windows(values: np.ndarray, kernel: tuple[int, ...], stride: tuple[int, int]) -> np.ndarray:
@@ -77,7 +130,8 @@ def _windows(values: np.ndarray, kernel: tuple[int, ...], stride: tuple[int, int
 def _convolve(node: Conv, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     # float64 holds every integer sum exactly, and unlike int64 it has a fast matrix product.
     padding = [(side, side) for side in (*node.padding, 0)]
-    windows = _windows(np.pad(values.astype(np.float64), padding), weights.shape[1:3], node.stride)
+    windows = _windows(np.pad(values.astype(np.float64), padding), node.reach, node.stride)
+    windows = windows[..., :: node.dilation, :: node.dilation]
     groups = zip(np.split(windows, node.groups, 2), np.split(weights, node.groups), strict=True)
     return np.concatenate(
         [np.tensordot(part, kernels, ((3, 4, 2), (1, 2, 3))) for part, kernels in groups], axis=2

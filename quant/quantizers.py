@@ -11,7 +11,7 @@ from brevitas.proxy import ActQuantProxyFromInjector, WeightQuantProxyFromInject
 from torch import Tensor, nn
 
 from bitlens.edge.errors import InputError
-from bitlens.export.graph import top_level, top_weight
+from bitlens.export.graph import bounds_of, top_level, top_weight
 
 # What Brevitas asks of a quantizer: value, scale, zero point and bit width.
 Quantized = tuple[Tensor, Tensor, Tensor, Tensor]
@@ -82,26 +82,31 @@ class _ClipAndRound(torch.autograd.Function):
     """One autograd node for both steps: separate ones more than double the training time."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, top: int) -> Tensor:
+    def forward(ctx: Any, values: Tensor, top: int, bounds: tuple[float, float]) -> Tensor:
         ctx.save_for_backward(values)
-        return values.clamp(0, 1).mul_(top).round_().mul_(1 / top)
+        ctx.bounds = bounds
+        return values.clamp(*bounds).mul_(top).round_().mul_(1 / top)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.aten.hardtanh_backward(gradient, ctx.saved_tensors[0], 0, 1), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        inside = torch.ops.aten.hardtanh_backward(gradient, ctx.saved_tensors[0], *ctx.bounds)
+        return inside, None, None
 
 
 class ActivationGrid(nn.Module):
-    """`q_k(clip(x, 0, 1))`. The gradient is 1 inside (0, 1) and 0 outside."""
+    """`q_k(clip(x, 0, 1))`. The gradient is 1 inside (0, 1) and 0 outside.
 
-    def __init__(self, bit_width: int) -> None:
+    A signed grid has the same step, from about -1/2 to 1/2.
+    """
+
+    def __init__(self, bit_width: int, signed: bool = False) -> None:
         super().__init__()
-        self.bit_width = bit_width
+        self.bit_width, self.bounds = bit_width, bounds_of(signed)
 
     def forward(self, values: Tensor) -> Quantized:
         top = top_level(self.bit_width)
         scale, zero_point, width = torch.tensor([1 / top, 0, self.bit_width], device=values.device)
-        return _ClipAndRound.apply(values, top), scale, zero_point, width
+        return _ClipAndRound.apply(values, top, self.bounds), scale, zero_point, width
 
 
 class DoReFaWeight(ExtendedInjector):

@@ -34,10 +34,14 @@ class Task(Protocol):
 
     def loss(self, outputs: Tensor, *targets: Tensor) -> Tensor: ...
 
-    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor: ...
-
     def validate(self, predict: Predict) -> dict[str, float]:
         """Scores on held-out data, between 0 and 1."""
+
+
+class TaughtTask(Task, Protocol):
+    """What a task also needs if it is given a teacher."""
+
+    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,7 @@ class Trainer:
                 taught = self._teacher(images) if self._teacher else None
         loss = self._task.loss(outputs, *targets)
         if taught is not None:
-            loss = loss + self._task.distillation_loss(outputs, taught)
+            loss = loss + cast(TaughtTask, self._task).distillation_loss(outputs, taught)
         if not loss.isfinite():
             raise BitlensError(f"{self._checkpoint}: training diverged: lower the learning rate")
         loss.backward()

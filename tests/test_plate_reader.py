@@ -11,8 +11,9 @@ import pytest
 from bitlens import PlateReader
 from bitlens.edge.errors import EngineError
 from bitlens.edge.geometry import box_quad
+from bitlens.quant.backdrops import shapes
+from bitlens.quant.pasting import paste
 from bitlens.quant.plates.clutter import Clutter
-from bitlens.quant.plates.renderer import paste
 from helpers import BLUE, EXAMPLE, EXAMPLE_TEXT, REGION, add_car, renderer, scene, street, texts
 
 PROVINCES = BLUE.pattern[0]
@@ -148,7 +149,7 @@ def test_blur_lowers_confidence_and_favours_no_province():
 def test_lettering_signs_and_clocks_are_not_plates(reader):
     clutter, rng, found = Clutter([]), Random(7), []
     for _ in range(60):
-        picture = clutter.backdrop(rng, 640, 480)
+        picture = shapes(rng, 640, 480)
         for top in (40, 200, 360):
             paste(picture, clutter.piece(rng), box_quad(200, top, 380, top + 58))
         found += reader.read(picture)

@@ -19,12 +19,9 @@ from bitlens.edge.geometry import Pyramid
 from bitlens.edge.plates import finder_map
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, CORNERS, OFFSET_UNIT, SCORE, STRIDE
 from bitlens.edge.plates.region import Region
+from bitlens.edge.scanning import brightened, padded, scan_levels
 
-_SCAN_PIXELS = 52_000  # what a frame is shrunk to, within the next three limits
-_LARGEST_SCALE = 0.5
-_SMALLEST_SCALE = 0.25  # a 60 px plate is then 15 px wide
-_MOST_SCAN_PIXELS = 520_000  # a 4K frame at that scale
-_LEVEL_STEP = 4  # between scans; the network spans a factor of 8 in plate width
+_SCAN_PIXELS, _LARGEST_SCALE = 52_000, 0.5
 _LEAST_LOGIT = -1.4
 _DOUBTFUL = 0.62  # on held-out photos, true plates score over 0.75
 _MOST_CANDIDATES = 100
@@ -32,7 +29,6 @@ _VIEW_WIDTH, _VIEW_HEIGHT = 128, 64
 # The cells where the plate should be. Those further out may belong to its neighbours.
 _VIEW_CELLS = [(row, column) for row in (1, 2) for column in (2, 3, 4, 5)]
 _MOST_LOOKS = 3
-_DARK_MEAN = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +61,11 @@ class Finder:
 
     def scan(self, frame: Pyramid) -> Iterator[Candidate]:
         """Rough places that may be plates, likeliest first. Stopping early saves work."""
-        found = []
-        for level, ratio in _levels(frame):
-            cells = self._engine.run(_padded(level))
+        found, (height, width) = [], frame.image.shape[:2]
+        # At this scale even a plate that fills the frame is small enough to find.
+        last_scale = 0.85 * finder_map.LARGEST_PLATE / min(width, 5 * height)
+        for level, ratio in scan_levels(frame, _SCAN_PIXELS, _LARGEST_SCALE, last_scale):
+            cells = self._engine.run(padded(level, STRIDE))
             for place in np.flatnonzero(cells[:, :, SCORE] > _LEAST_LOGIT).tolist():
                 row, column = divmod(place, cells.shape[1])
                 found.append((cells[row, column].tolist(), row, column, ratio))
@@ -97,7 +95,7 @@ class Finder:
         if abs(step) < 0.1:
             return None
         origin = sum(points) / 4 - step * complex(_VIEW_WIDTH, _VIEW_HEIGHT) / 2
-        cells = self._engine.run(_brightened(_view(frame, origin, step))).tolist()
+        cells = self._engine.run(brightened(_view(frame, origin, step))).tolist()
         best = max(cells[row][column][SCORE] for row, column in _VIEW_CELLS)
         if best < _LEAST_LOGIT:
             return None
@@ -167,34 +165,3 @@ def _view(frame: Pyramid, origin: complex, step: complex) -> np.ndarray:
     to_image = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(image, to_image, (_VIEW_WIDTH, _VIEW_HEIGHT), flags=flags)
-
-
-def _levels(frame: Pyramid) -> Iterator[tuple[np.ndarray, float]]:
-    """The frame at ever smaller sizes, until a plate that fills it is small enough to find.
-
-    Each comes with the source pixels that one of its pixels spans.
-    """
-    height, width = frame.image.shape[:2]
-    scale = min(max(math.sqrt(_SCAN_PIXELS / (height * width)), _SMALLEST_SCALE), _LARGEST_SCALE)
-    scale = min(scale, math.sqrt(_MOST_SCAN_PIXELS / (height * width)))
-    while True:
-        level, level_scale = frame.level(scale)
-        if (factor := scale / level_scale) < 1 and min(level.shape[:2]) > 1:
-            level = cv2.resize(level, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
-        yield _brightened(level), 1 / scale
-        if min(width, 5 * height) * scale <= 0.85 * finder_map.LARGEST_PLATE:
-            return
-        scale /= _LEVEL_STEP
-
-
-def _padded(level: np.ndarray) -> np.ndarray:
-    below, right = (-side % STRIDE for side in level.shape[:2])
-    return cv2.copyMakeBorder(level, 0, below, 0, right, cv2.BORDER_CONSTANT)
-
-
-def _brightened(picture: np.ndarray) -> np.ndarray:
-    """Lifts a night picture, whose detail would fall between two activation levels."""
-    mean = max(cv2.mean(picture[::4])[:3])
-    if mean >= _DARK_MEAN:
-        return picture
-    return cv2.convertScaleAbs(picture, alpha=min(4.0, math.sqrt(_DARK_MEAN / max(mean, 1))))

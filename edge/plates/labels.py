@@ -1,21 +1,20 @@
 """Labelled plates on disk: a labels.csv set, a CCPD folder, or pictures named after their text."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from bitlens.edge.errors import InputError, one_line
+from bitlens.edge.errors import InputError, Report, one_line
 from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES
 from bitlens.edge.plates.region import Region
 from bitlens.edge.tables import read_table
 
 LABELS_FILE = "labels.csv"
-Report = Callable[[InputError], None]
 
 # CCPD's file names hold the corners, from the bottom right, and indices into these two tables.
 _CCPD_NAME = re.compile(r"\d+-\d+_\d+-[\d&_]+-([\d&_]+)-(\d+(?:_\d+){6,7})-\d+-\d+$")

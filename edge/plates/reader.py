@@ -2,17 +2,20 @@
 
 import os
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from bitlens.edge.errors import ModelError
-from bitlens.edge.geometry import Pyramid, image_quad, overlap
+from bitlens.edge.geometry import Corners, Pyramid, as_corners, could_be_crop, image_quad, overlap
 from bitlens.edge.images import ImageLike, load_image
 from bitlens.edge.model import DEFAULT, Model
 from bitlens.edge.plates.finder import Candidate, Finder
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.speller import Speller
+
+if TYPE_CHECKING:
+    from bitlens.edge.classic.pipeline import ClassicPipeline
 
 TASK = "plates"
 SAME_PLACE = 0.5  # the overlap at which two reads are of one plate
@@ -21,8 +24,6 @@ _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at 
 _SETTLED = 0.9
 _LONG_SHOTS = 3
 _LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, once a plate has been found
-_CROP_ASPECTS = (1.3, 6.0)
-_SMALLEST_CROP = 30
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Plate:
     text: str  # without a separator: 京QM86H8
     confidence: float  # an estimate of the chance that the whole text is right
     kind: str
-    corners: tuple[tuple[float, float], ...]  # source pixels, clockwise from the top left
+    corners: Corners  # source pixels, clockwise from the top left
 
     @property
     def caption(self) -> str:
@@ -50,20 +51,38 @@ class PlateReader:
     ) -> None:
         self.model = Model(model, TASK)
         self.region = Region.of(self.model)
-        try:
-            strip = self.model.metadata["networks"]["reader"]["input"]
-            size = int(strip["height"]), int(strip["width"])
-        except (KeyError, TypeError, ValueError) as error:
-            raise ModelError(
-                f"{self.model.folder}: damaged: no input size for the reader"
-            ) from error
-        self._finder = Finder(self.model.engine("finder", engine, threads), self.region)
-        self._speller = Speller(self.model.engine("reader", engine, threads), self.region, *size)
+        self.classic: ClassicPipeline | None = None
+        if self.model.metadata.get("method") == "classic":
+            from bitlens.edge.classic import pipeline  # only its users pay for the import
+
+            self.classic = pipeline.ClassicPipeline.of(self.model, self.region)
+        else:
+            size = self.model.input_size("reader")
+            self._finder = Finder(self.model.engine("finder", engine, threads), self.region)
+            self._speller = Speller(
+                self.model.engine("reader", engine, threads), self.region, *size
+            )
         cv2.setNumThreads(threads)
 
     def read(self, image: ImageLike) -> list[Plate]:
         """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
         pixels = load_image(image)
+        if self.classic is None:
+            return one_for_each_place(self._read_by_networks(pixels))
+        return one_for_each_place(
+            [
+                self._plate(
+                    x.text,
+                    x.confidence,
+                    x.segmentation.layout.folding,
+                    x.colour,
+                    x.segmentation.corners(),
+                )
+                for x in self.classic.read(pixels)
+            ]
+        )
+
+    def _read_by_networks(self, pixels: np.ndarray) -> list[Plate]:
         plates: list[Plate] = []
         frame, long_shots = Pyramid(pixels), _LONG_SHOTS
         for rough in self._finder.scan(frame):
@@ -77,20 +96,28 @@ class PlateReader:
                 plates += self._read_candidate(pixels, candidate)
             if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
                 long_shots -= 1
-        if _could_be_crop(pixels) and all(plate.confidence < _SETTLED for plate in plates):
+        if could_be_crop(pixels) and all(plate.confidence < _SETTLED for plate in plates):
             corners = [complex(x, y) for x, y in image_quad(pixels).tolist()]
             whole = Candidate(corners, 0.0, list(self.region.foldings), None)
             plates += self._read_candidate(pixels, whole)
-        return one_for_each_place(plates)
+        return plates
 
     def _read_candidate(self, pixels: np.ndarray, candidate: Candidate) -> list[Plate]:
         spelling = self._speller.spell(pixels, candidate)
         least = _LEAST_CONFIDENCE_UNSEEN if candidate.is_doubtful else _LEAST_CONFIDENCE
         if spelling is None or spelling.chance < least:
             return []
-        kind = self.region.kind_of(spelling.text, spelling.folding, candidate.colour)
-        corners = tuple((round(x, 1), round(y, 1)) for x, y in candidate.quad.tolist())
-        return [Plate(spelling.text, round(spelling.chance, 4), kind, corners)]
+        return [
+            self._plate(
+                spelling.text, spelling.chance, spelling.folding, candidate.colour, candidate.quad
+            )
+        ]
+
+    def _plate(
+        self, text: str, chance: float, folding: str, colour: str | None, quad: np.ndarray
+    ) -> Plate:
+        kind = self.region.kind_of(text, folding, colour)
+        return Plate(text, round(chance, 4), kind, as_corners(quad))
 
 
 def one_for_each_place(plates: list[Plate]) -> list[Plate]:
@@ -104,8 +131,3 @@ def one_for_each_place(plates: list[Plate]) -> list[Plate]:
 
 def _covers(plate: Plate, quad: np.ndarray) -> bool:
     return overlap(np.array(plate.corners), quad) > SAME_PLACE
-
-
-def _could_be_crop(pixels: np.ndarray) -> bool:
-    height, width = pixels.shape[:2]
-    return width >= _SMALLEST_CROP and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]

@@ -6,16 +6,12 @@ from random import Random
 import cv2
 import numpy as np
 
-from bitlens.quant.camera import add_noise
+from bitlens.quant.backdrops import random_colour
+from bitlens.quant.characters import COMMON_CHINESE
 from bitlens.quant.plates.glyphs import ink_of, system_fonts
 
 _LINE_COUNT = 1200
 _DARKEST_SIGN = 115
-# GB 2312's first level: the 3,755 commonest characters, less its incomplete last row.
-_COMMON_CHINESE = bytes(
-    byte for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF) for byte in (row, cell)
-).decode("gb2312")
-_SIGN_COLOURS = ((150, 60, 10), (20, 180, 235), (240, 240, 240), (25, 25, 25), (90, 150, 30))
 
 
 def _random_line(rng: Random, chinese: bool) -> str:
@@ -31,17 +27,9 @@ def _random_line(rng: Random, chinese: bool) -> str:
         f"{some(string.ascii_uppercase, 1, 3)} {some(string.digits, 2, 4)}",
     ]
     if chinese:
-        lines += [some(_COMMON_CHINESE, 2, 8) for _ in range(4)]
-        lines += [some(_COMMON_CHINESE, 2, 4) + some(string.digits, 2, 8) for _ in range(2)]
+        lines += [some(COMMON_CHINESE, 2, 8) for _ in range(4)]
+        lines += [some(COMMON_CHINESE, 2, 4) + some(string.digits, 2, 8) for _ in range(2)]
     return rng.choice(lines)
-
-
-def random_colour(rng: Random) -> tuple[int, int, int]:
-    if rng.random() < 0.4:
-        return rng.choice(_SIGN_COLOURS)
-    grey = rng.randint(0, 255)
-    blue, green, red = (min(255, max(0, grey + round(rng.gauss(0, 45)))) for _ in range(3))
-    return blue, green, red
 
 
 class Clutter:
@@ -50,7 +38,7 @@ class Clutter:
     def __init__(self, negatives: list[np.ndarray]) -> None:
         self._negatives = negatives
         rng, fonts = Random(0), system_fonts()
-        chinese = [path for path, has in fonts.items() if has >= set(_COMMON_CHINESE)]
+        chinese = [path for path, has in fonts.items() if has >= set(COMMON_CHINESE)]
         paths = rng.choices([*fonts, *chinese * 3], k=_LINE_COUNT)
         texts = [_random_line(rng, path in chinese) for path in paths]
         self._lines = [ink_of(text, path, 32) for text, path in zip(texts, paths, strict=True)]
@@ -86,17 +74,6 @@ class Clutter:
             left = rng.randint(0, picture.shape[1] - width)
             return picture[top : top + height, left : left + width]
         return self._grille(rng)
-
-    def backdrop(self, rng: Random, width: int, height: int) -> np.ndarray:
-        """Coloured shapes, for when there is no photo to use."""
-        picture = np.full((height, width, 3), random_colour(rng), np.uint8)
-        for _ in range(rng.randint(2, 14)):
-            start, end = ((rng.randrange(width), rng.randrange(height)) for _ in range(2))
-            if rng.random() < 0.5:
-                cv2.rectangle(picture, start, end, random_colour(rng), rng.choice((-1, -1, 1, 2)))
-            else:
-                cv2.line(picture, start, end, random_colour(rng), rng.randint(1, 9), cv2.LINE_AA)
-        return add_noise(rng, picture, rng.uniform(0, 30), rng.choice((0.7, 1.5, 4, 10)))
 
     def _sign(self, rng: Random, ink: np.ndarray, ground: tuple[int, int, int]) -> np.ndarray:
         margin = rng.randint(2, 12)

@@ -3,18 +3,16 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from random import Random
 
 import cv2
 import numpy as np
 from tqdm import tqdm
 
-from bitlens.edge.errors import InputError
-from bitlens.edge.files import list_files
+from bitlens.edge.errors import InputError, Report
 from bitlens.edge.geometry import image_quad, quad_size, resample
-from bitlens.edge.images import IMAGE_SUFFIXES, load_image
-from bitlens.edge.plates.labels import Label, LabelledImage, Report
+from bitlens.edge.images import load_image
+from bitlens.edge.plates.labels import Label, LabelledImage
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.strip import cut_strip
 
@@ -23,7 +21,6 @@ _PATCH_PLATE_WIDTH = 176
 _SCENE_PLATE_WIDTH = 84
 _SCENE_PIXELS = 200_000
 _MOST_SCENES = 8000  # about 3.5 GB
-_MOST_NEGATIVE_PIXELS = 300_000
 
 # Finds the corners of a plate with this text in a picture, or None.
 Locate = Callable[[np.ndarray, str], np.ndarray | None]
@@ -83,20 +80,6 @@ def load_splits(
             if len(plates) == len(labelled.labels) and len(split.scenes) < _MOST_SCENES:
                 split.scenes.append(_scene(image, plates))
     return training, validation
-
-
-def load_negatives(folder: Path, report: Report) -> list[np.ndarray]:
-    paths = list_files(folder, IMAGE_SUFFIXES)
-    if not paths:
-        raise InputError(f"{folder}: no pictures")
-    negatives = []
-    for path in paths:
-        try:
-            image = load_image(path)
-            negatives.append(_shrunk(image, [], _fitting(image, _MOST_NEGATIVE_PIXELS)).image)
-        except InputError as error:
-            report(error)
-    return negatives
 
 
 def _is_crop(image: np.ndarray, labels: list[Label]) -> bool:

@@ -10,9 +10,11 @@ import numpy as np
 from bitlens.edge.geometry import box_quad, halve, image_quad, overlap, quad_size, within
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, LARGEST_PLATE, SMALLEST_PLATE
 from bitlens.quant import camera
-from bitlens.quant.plates.clutter import Clutter, random_colour
+from bitlens.quant.backdrops import random_colour, shapes
+from bitlens.quant.pasting import paste
+from bitlens.quant.plates.clutter import Clutter
 from bitlens.quant.plates.dataset import Picture, Split
-from bitlens.quant.plates.renderer import PlateRenderer, covering_quad, paste
+from bitlens.quant.plates.renderer import PlateRenderer, covering_quad
 
 WIDTH, HEIGHT = 192, 128
 
@@ -85,13 +87,13 @@ class CollageMaker:
     def _background(self, rng: Random) -> np.ndarray:
         """The part of a photo above or below its plates, in any orientation."""
         if not self._scenes or rng.random() < 0.12:
-            return self._clutter.backdrop(rng, WIDTH, HEIGHT)
+            return shapes(rng, WIDTH, HEIGHT)
         scene = rng.choice(self._scenes)
         heights = np.concatenate([plate.quad[:, 1] for plate in scene.plates])
         parts = scene.image[: max(0, int(heights.min()) - 4)], scene.image[int(heights.max()) + 4 :]
         part = parts[rng.random() * (len(parts[0]) + len(parts[1])) > len(parts[0])]
         if len(part) < 16:
-            return self._clutter.backdrop(rng, WIDTH, HEIGHT)
+            return shapes(rng, WIDTH, HEIGHT)
         degrees = rng.choice((0, 0, 0, 90, 180)) + rng.gauss(0, 10)
         affine = _pose(rng, camera.log_uniform(rng, 0.25, 1.6), degrees, 1)
         affine[:, 2] = -rng.random() * part.shape[1], -rng.random() * part.shape[0]

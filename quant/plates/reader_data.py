@@ -10,10 +10,12 @@ import numpy as np
 from bitlens.edge.geometry import UNIT_SQUARE, box_quad, image_quad, quad_size, resample, within
 from bitlens.edge.plates.strip import cut_strip
 from bitlens.quant import camera
+from bitlens.quant.backdrops import shapes
+from bitlens.quant.pasting import paste
 from bitlens.quant.plates.clutter import Clutter
 from bitlens.quant.plates.dataset import Picture, Split
 from bitlens.quant.plates.networks import READER_SHAPE
-from bitlens.quant.plates.renderer import PlateRenderer, covering_quad, paste
+from bitlens.quant.plates.renderer import PlateRenderer, covering_quad
 
 _PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.14, 0.03  # the rest is rendered
 _NARROWEST_PLATE = 44  # pixels, as the simulated camera sees it
@@ -103,7 +105,7 @@ class StripMaker:
             host = rng.choice(self._patches.pictures)
             image, place = host.image.copy(), host.plates[0].quad
         else:
-            image, place = _grey(self._clutter.backdrop(rng, 220, 120)), box_quad(26, 33, 194, 87)
+            image, place = _grey(shapes(rng, 220, 120)), box_quad(26, 33, 194, 87)
         quad = covering_quad(place, style.layout)
         paste(image, _grey(self._renderer.draw(rng, style, text)), quad)
         rows = len(self._region.foldings[style.layout.folding])

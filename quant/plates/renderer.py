@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import ImageColor
 
-from bitlens.edge.geometry import box_quad, quad_size, resample, warp_matrix, within
+from bitlens.edge.geometry import box_quad, within
 from bitlens.edge.plates.region import Layout, Region, Style
 from bitlens.quant.camera import add_noise, log_uniform, noise_like
 from bitlens.quant.plates.glyphs import Glyphs
@@ -152,23 +152,6 @@ class PlateRenderer:
                 if rng.random() < 0.8:
                     centre = self._pixels(x + rng.uniform(-6, 6), y)
                     cv2.circle(plate, centre, radius, (shade,) * 3, -1, cv2.LINE_AA)
-
-
-def paste(scene: np.ndarray, plate: np.ndarray, quad: np.ndarray) -> None:
-    """Lay a picture over `quad` in the scene, in place, with a soft edge."""
-    left, top = np.maximum(np.floor(quad.min(axis=0)) - 1, 0).astype(int).tolist()
-    right, bottom = np.maximum(np.ceil(quad.max(axis=0)) + 1, 0).astype(int).tolist()
-    area = scene[top:bottom, left:right]
-    if area.size == 0:
-        return
-    width, height = quad_size(quad)
-    if plate.shape[1] > 1.3 * width:
-        plate = resample(plate, max(2, round(width * 1.2)), max(2, round(height * 1.2)))
-    source = box_quad(0, 0, plate.shape[1], plate.shape[0])
-    matrix, size = warp_matrix(source, quad - np.array([left, top], np.float32)), area.shape[1::-1]
-    alpha = cv2.warpPerspective(np.ones(plate.shape[:2], np.float32), matrix, size)
-    warped = cv2.warpPerspective(plate, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-    area[:] = cv2.blendLinear(warped, area, alpha, 1 - alpha)
 
 
 def covering_quad(quad: np.ndarray, layout: Layout) -> np.ndarray:

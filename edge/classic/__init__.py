@@ -1,0 +1,1 @@
+"""Plates by the classical method: edges, colour, an SVM judge and SaE-ELM classifiers."""

@@ -1,0 +1,1 @@
+"""Sorting whole pictures into classes that a user trained."""

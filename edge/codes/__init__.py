@@ -1,0 +1,1 @@
+"""Picture codes and barcodes: making them, finding them and decoding them."""

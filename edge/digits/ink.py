@@ -1,0 +1,95 @@
+"""Parting handwriting from its paper: shading, grain and ruled lines."""
+
+import math
+
+import cv2
+import numpy as np
+
+_PAPER_GRID = 48  # the longer side of the small picture on which the paper's shade is found
+_LEAST_CONTRAST = 20  # of ink against its paper, in grey levels
+_NOISE_MULTIPLE = 7
+_RULE_SPAN = 0.6  # of the picture, that a ruled line crosses
+_MOST_RULE_TILT = 15  # degrees
+
+
+def find_ink(grey: np.ndarray) -> np.ndarray | None:
+    """How strongly each pixel is inked, whether dark on light or light on dark. None if blank."""
+    small = _shrunk(grey)
+    # Ink is the rarer shade, so it pulls the mean from the median.
+    unshaded = cv2.subtract(small, cv2.medianBlur(small, 31), dtype=cv2.CV_32F)
+    if np.mean(unshaded**3) > 0:
+        grey, small = 255 - grey, 255 - small
+    # Closing wipes out strokes, which are narrow, and keeps shadows, which are wide.
+    side = max(3, min(min(small.shape) // 2, max(small.shape) // 3)) | 1
+    padded = cv2.copyMakeBorder(small, *[side] * 4, cv2.BORDER_REPLICATE)
+    paper = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
+    paper = cv2.resize(paper[side:-side, side:-side], grey.shape[::-1])
+    smooth = cv2.GaussianBlur(grey, (3, 3), 0) if min(grey.shape) > 64 else grey
+    ink = cv2.subtract(paper, smooth)
+    floor = float(np.median(ink[::2, ::2]))
+    noise = 1.5 * float(np.median(cv2.absdiff(smooth[1::2], smooth[:-1:2]))) if len(grey) > 1 else 0
+    ink = cv2.subtract(ink, floor + noise)  # type: ignore[call-overload]
+    least = max(_LEAST_CONTRAST, _NOISE_MULTIPLE * noise)
+    if ink.max() < least:
+        return None
+    # In a shadow both paper and ink are darker.
+    ink = cv2.divide(ink, cv2.max(paper, 32), scale=float(paper.max()))  # type: ignore[call-overload]
+    for across in (False, True):
+        ink = cv2.transpose(_without_rules(cv2.transpose(ink))) if across else _without_rules(ink)
+    return ink if ink.max() >= least else None
+
+
+def _shrunk(grey: np.ndarray) -> np.ndarray:
+    scale = min(1, max(4 * _PAPER_GRID / max(grey.shape), _PAPER_GRID / min(grey.shape)))
+    size = [max(1, round(side * scale)) for side in grey.shape[::-1]]
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+
+
+def _without_rules(ink: np.ndarray) -> np.ndarray:
+    """Take out lines that cross the picture from left to right, but not the strokes over them."""
+    height, width = ink.shape
+    faint = max(6, int(ink.max()) // 14)
+    thickest = max(5, min(height, width) // 16) | 1
+    thin = cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, np.ones((thickest, 1), np.uint8))
+    ridges = cv2.compare(thin, faint, cv2.CMP_GT) & (
+        ink == cv2.dilate(ink, np.ones((3, 1), np.uint8))
+    )  # type: ignore[call-overload]
+    reach = math.radians(_MOST_RULE_TILT)
+    lines = cv2.HoughLines(
+        ridges, 1, 1.5 / width, int(0.3 * width),
+        min_theta=math.pi / 2 - reach, max_theta=math.pi / 2 + reach,
+    )  # fmt: skip
+    if lines is None or width < 48:
+        return ink
+    ink, columns = ink.copy(), np.arange(width)
+    offsets = np.arange(-thickest, thickest + 1)[:, None]
+    for distance, angle in lines.reshape(-1, 2)[:200].tolist():
+        middle = (distance - columns * math.cos(angle)) / math.sin(angle)
+        on = (middle >= 0) & (middle <= height - 1)
+        rows = (middle[on].round().astype(int) + offsets).clip(0, height - 1)
+        band, ends = ink[rows, columns[on]], max(1, len(rows[0]) // 16)
+        present = band[thickest - 1 : thickest + 2].max(axis=0, initial=0) > faint
+        # A digit's own bar stops short of the picture's edges.
+        if (
+            present.sum() > _RULE_SPAN * width
+            and present.mean() > 0.85
+            and min(present[:ends].mean(), present[-ends:].mean()) > 0.5
+        ):
+            ink[rows, columns[on]] = _mended(band, faint)
+    return ink
+
+
+def _mended(band: np.ndarray, faint: int) -> np.ndarray:
+    """A strip along a line, with the line gone."""
+    middle = len(band) // 2
+    profile = np.median(band, axis=1)
+    clear = np.flatnonzero(profile <= faint / 2)
+    top = max(clear[clear < middle].max(initial=0) - 1, 0)
+    bottom = min(clear[clear > middle].min(initial=len(band) - 1) + 1, len(band) - 1)
+    line = band[top + 1 : bottom]
+    # A stroke crosses where there is ink on both sides, and runs along where it outdoes the line.
+    near = cv2.dilate(band[[top, bottom]], np.ones((1, (bottom - top) // 2 | 1), np.uint8))
+    level = profile[top:bottom].max() * 1.15 + faint
+    above = (line - level).clip(0) * (band.max() / max(band.max() - level, level / 2))
+    band[top + 1 : bottom] = np.minimum(line, np.maximum(near.min(axis=0), above))
+    return band

@@ -1,0 +1,1 @@
+"""Sorting documents by their looks and their words."""

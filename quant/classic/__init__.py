@@ -1,0 +1,1 @@
+"""Training for the classical plate method. It needs no torch."""

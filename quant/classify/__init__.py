@@ -1,0 +1,1 @@
+"""MobileNet, and training it on a user's own classes."""

@@ -1,0 +1,1 @@
+"""Generated picture-code scenes, and training and scoring the detector on them."""

@@ -1,0 +1,1 @@
+"""Training the three document networks, on generated text and documents."""
