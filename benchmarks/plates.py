@@ -1,6 +1,5 @@
 """Accuracy and latency of plate readers, taking turns on the same decoded pictures."""
 
-import zipfile
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks.contenders import OWN, Read, attempt
+from benchmarks.figures import unzipped
 from bitlens.edge.commands import EXAMPLE
 from bitlens.edge.console import print_error
 from bitlens.edge.files import list_files
@@ -40,8 +40,7 @@ def open_set(path: Path, region: Region, scratch: Path, labelled: bool) -> TestS
     """A folder or zip of labelled plates, or of pictures that hold none."""
     name = path.stem if labelled else f"{path.parent.name}/{path.stem}"
     if path.suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            archive.extractall(path := scratch / name)
+        path = unzipped(path, scratch / name)
         path = next(path.rglob(LABELS_FILE), path)
     if labelled:
         return TestSet(name, read_labels(path, region, print_error))

@@ -15,6 +15,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FOLDER = click.Path(file_okay=False, path_type=Path)
 PATH = click.Path(path_type=Path)
 
+# Control characters, and those that reorder a line, could drive a terminal or disguise a link.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 SOURCE_HELP = "A SOURCE is a picture, a video, a folder, a camera index, picamera, or a stream URL."
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
@@ -23,24 +26,29 @@ output_option = click.option(
 )
 
 
-def _checked_engine(context: click.Context, parameter: click.Parameter, engine: str) -> str:
-    from bitlens.edge.engines import engine_format
+def checked_by(check: Callable[[Any], object]) -> Callable[..., Any]:
+    """An option's callback, for which a value that `check` refuses is wrong usage."""
 
-    try:
-        engine_format(engine)
-    except BitlensError as error:
-        raise click.BadParameter(str(error)) from error
-    return engine
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            check(value)
+        except BitlensError as error:
+            raise click.BadParameter(str(error)) from error
+        return value
+
+    return callback
 
 
 def model_options(command: Command) -> Command:
     """--model, --engine and --threads, as every pipeline's constructor takes them."""
+    from bitlens.edge.engines import engine_format
+
     for option in (
         click.option("--threads", type=click.IntRange(1), default=1, help="CPU threads."),
         click.option(
             "--engine",
             default="onnx",
-            callback=_checked_engine,
+            callback=checked_by(engine_format),
             help="onnx, tflite, or onnx:PROVIDER such as onnx:cuda.",
         ),
         click.option("--model", default="default", help="A shipped model or a model folder."),
@@ -67,13 +75,14 @@ def eval_options(command: Command) -> Command:
 
 
 def printable(text: object) -> str:
-    """Text with control characters escaped, since a file's name could drive the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], str(text))
+    """A file's name or a code's text, made safe for a terminal."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def print_json(record: object) -> None:
     """One line of UTF-8, whatever the console's encoding."""
-    line = json.dumps(record, ensure_ascii=False) + "\n"
+    text = json.dumps(record, ensure_ascii=False)
+    line = _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
     sys.stdout.buffer.write(line.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
 

@@ -79,6 +79,14 @@ class Pyramid:
             self._levels.append(halve(self._levels[-1]))
         return self._levels[depth], 0.5**depth
 
+    def cut(self, quad: np.ndarray, width: int, height: int) -> np.ndarray:
+        """A quad of any size as an upright rectangle, from a level that will not alias much."""
+        level, scale = self.level(
+            0.7 * math.sqrt(width * height / (math.prod(quad_size(quad)) + 1))
+        )
+        matrix = warp_matrix(quad * np.float32(scale), box_quad(0, 0, width, height))
+        return cv2.warpPerspective(level, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+
 
 def warp_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The homography between two quads as OpenCV's warps want it, from pixel centres."""

@@ -1,8 +1,8 @@
 """Writes a graph as an int8 TFLite file, with LiteRT's own schema classes.
 
 A level L of an n-level tensor is stored as `L + 127 - n`. Saturation at 127 is then the upper clip
-and a fused ReLU the lower, so a k-bit activation costs no extra operator. An LSTM keeps its state in
-variable tensors, which must be reset before each run.
+and a fused ReLU the lower, so a k-bit activation costs no extra operator. An LSTM keeps its state
+in variable tensors, which must be reset before each run.
 """
 
 from functools import singledispatchmethod

@@ -22,15 +22,17 @@ def load_photos(folder: Path, report: Report) -> list[np.ndarray]:
     paths, photos = list_files(folder, IMAGE_SUFFIXES), []
     for path in tqdm(paths[:: len(paths) // _MOST_PHOTOS + 1], "loading", delay=2, leave=False):
         try:
-            photo = load_image(path)
+            photos.append(shrunk(load_image(path)))
         except InputError as error:
             report(error)
-            continue
-        scale = min(1, (_MOST_PHOTO_PIXELS / (photo.shape[0] * photo.shape[1])) ** 0.5)
-        photos.append(resample(photo, *(max(1, round(x * scale)) for x in photo.shape[1::-1])))
     if not photos:
         raise InputError(f"{folder}: no pictures")
     return photos
+
+
+def shrunk(photo: np.ndarray) -> np.ndarray:
+    scale = min(1, (_MOST_PHOTO_PIXELS / (photo.shape[0] * photo.shape[1])) ** 0.5)
+    return resample(photo, *(max(1, round(x * scale)) for x in photo.shape[1::-1]))
 
 
 def random_colour(rng: Random) -> tuple[int, int, int]:

@@ -68,7 +68,7 @@ def lower(network: nn.Module, input_shape: Shape, resizable: bool = False) -> Gr
     return Graph(input_shape, tuple(builder.nodes), resizable)
 
 
-def _pair(value: Any) -> tuple[int, int]:
+def _pair(value: Any) -> tuple[Any, Any]:
     return (value, value) if isinstance(value, int | float) else (value[0], value[1])
 
 
@@ -108,7 +108,7 @@ def _folded(layer: ConvBlock | Head) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return np.ascontiguousarray(weights.transpose(0, 2, 3, 1)), np.abs(gain), offset
 
 
-def _lstm_arrays(layer: BiLstm) -> dict[str, np.ndarray]:
+def _lstm_arrays(layer: BiLstm) -> dict[str, Any]:
     def both_ways(name: str) -> np.ndarray:
         ways = np.stack([_array(getattr(layer.lstm, f"{name}_l0{x}")) for x in ("", "_reverse")])
         return ways.reshape(2, 4, -1, *ways.shape[2:])

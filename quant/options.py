@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from bitlens.edge.console import PATH, Problems, output_option, report_model
-from bitlens.edge.errors import InputError, Report
+from bitlens.edge.console import PATH, Problems, checked_by, output_option, report_model
+from bitlens.edge.errors import Report
 from bitlens.edge.model import refuse_to_overwrite
 from bitlens.quant import machines
 from bitlens.quant.quantizers import Bits
@@ -27,13 +27,6 @@ class Defaults:
     fine_tuning_minutes: float
 
 
-def _parsed_bits(context: click.Context, parameter: click.Parameter, text: str) -> Bits:
-    try:
-        return Bits.parse(text)
-    except InputError as error:
-        raise click.BadParameter(str(error)) from error
-
-
 def training_command(
     train: Train, description: str, networks: list[str], defaults: Defaults, *own: click.Option
 ) -> click.Command:
@@ -43,7 +36,10 @@ def training_command(
     @click.argument("data", metavar="DATA...", nargs=-1, required=True, type=PATH)
     @output_option
     @click.option(
-        "--bits", default=defaults.bits, callback=_parsed_bits, help="w1a1 to w8a8, or float."
+        "--bits",
+        default=defaults.bits,
+        callback=checked_by(Bits.parse),
+        help="w1a1 to w8a8, or float.",
     )
     @click.option(
         "--from", "start", metavar="MODEL", help="Start from this model, such as default."
@@ -51,7 +47,8 @@ def training_command(
     @click.option(
         "--minutes",
         type=POSITIVE,
-        help=f"Time budget.  [default: {defaults.minutes:g}, or {defaults.fine_tuning_minutes:g} with --from]",
+        help=f"Time budget.  [default: {defaults.minutes:g}, "
+        f"or {defaults.fine_tuning_minutes:g} with --from]",
     )
     @click.option(
         "--steps",
@@ -71,7 +68,7 @@ def training_command(
         "--workers", type=click.IntRange(0), default=0, help="Processes that make batches."
     )
     def command(
-        data: tuple[Path, ...], output: Path, bits: Bits, start: str | None, **options: Any
+        data: tuple[Path, ...], output: Path, bits: str, start: str | None, **options: Any
     ) -> None:
         steps = options.pop("steps")
         steps = (steps,) if isinstance(steps, int) else steps
@@ -90,7 +87,9 @@ def training_command(
         problems = Problems()
         with machines.process_group():
             runs = train(
-                Recipe(data, bits, schedule, steps, start, options), output, problems.report
+                Recipe(data, Bits.parse(bits), schedule, steps, start, options),
+                output,
+                problems.report,
             )
             if machines.is_leader():
                 for name, run in runs.items():

@@ -14,7 +14,7 @@ from bitlens.export.checking import check_export, export_graph
 from bitlens.export.graph import INPUT, IntegerConv
 from bitlens.export.onnx_reader import read_onnx
 from bitlens.export.reference import run_reference, trace_reference
-from bitlens.quant.layers import ConvBlock, Head, as_input
+from bitlens.quant.layers import BiLstm, ConvBlock, Head, Join, Sum, Unroll, as_input
 from bitlens.quant.lowering import lower
 from bitlens.quant.quantizers import Bits
 
@@ -69,11 +69,11 @@ def test_each_integer_layer_is_what_torch_computes_from_the_same_input(bits):
     for seed in range(4):
         network, shape = random_network(seed, bits)
         graph = lower(network, shape)
-        tensors, widths = trace_reference(graph, random_images(shape, 1)[0]), graph.tensor_bits()
+        tensors, sources = trace_reference(graph, random_images(shape, 1)[0]), graph.producers()
         blocks = [layer for layer in network if isinstance(layer, ConvBlock)]
         nodes = [node for node in graph.nodes if isinstance(node, IntegerConv)]
         for block, node in zip(blocks, nodes, strict=True):
-            source = torch.tensor(tensors[node.inputs[0]] / (2 ** widths[node.inputs[0]] - 1))
+            source = torch.tensor(tensors[node.inputs[0]] / (2 ** sources[node.inputs[0]].bits - 1))
             with torch.no_grad():
                 exact = block.norm(block.conv(source.float().permute(2, 0, 1)[None]))
             exact = exact.clamp(0, 1)[0].permute(1, 2, 0).numpy() * (2**node.bits - 1)
@@ -87,6 +87,51 @@ def test_float_networks_are_what_torch_computes(bits):
     images = random_images(shape, 1)
     expected = network(as_input(torch.from_numpy(images)))[0].permute(1, 2, 0).detach()
     np.testing.assert_allclose(run_reference(lower(network, shape), images[0]), expected, atol=1e-4)
+
+
+class Branches(nn.Module):
+    """A residual sum, a dilated layer, a U, and then a recurrent or a pooled ending."""
+
+    def __init__(self, bits, ending):
+        super().__init__()
+        self.stem, self.ending = ConvBlock(3, 8, bits, stride=2, signed=True), ending
+        self.block = nn.Sequential(
+            ConvBlock(8, 16, bits, 1),
+            ConvBlock(16, 16, bits, groups=16, dilation=2),
+            ConvBlock(16, 8, bits, 1, signed=True),
+        )
+        self.sum, self.join, self.along = Sum(), Join(), Join(along_width=True)
+        self.down, self.side = ConvBlock(8, 8, bits, stride=2), ConvBlock(8, 8, bits)
+        self.up, self.unroll = nn.Upsample(scale_factor=2), Unroll(8)
+        self.last = BiLstm(8, 4) if ending == "lstm" else nn.AdaptiveAvgPool2d(1)
+        self.head = Head(8, 5, bits)
+
+    def forward(self, images):
+        features = self.stem(images)
+        features = self.sum(features, self.block(features))
+        small = self.down(features)
+        merged = self.join(self.side(features), self.up(small))
+        row = self.along(self.unroll(merged), self.unroll(small))
+        return self.head(row if self.ending == "row" else self.last(row))
+
+
+@pytest.mark.parametrize("ending", ["row", "lstm", "average"])
+@pytest.mark.parametrize("bits", ["w4a4", "w4a8", "w8a8", "float"])
+def test_branching_networks_agree_with_torch_at_any_size(bits, ending, engine):
+    torch.manual_seed(0)
+    network = Branches(Bits.parse(bits), ending)
+    nn.init.normal_(network.head.conv.weight, std=0.3)
+    for _ in range(40):  # settles batch norm
+        network(as_input(torch.from_numpy(random_images((16, 16, 3), 4))))
+    graph = lower(network.eval(), (16, 16, 3), resizable=True)
+    running = open_engine(export_graph(graph, engine), engine)
+    copy = read_onnx(export_graph(graph, "onnx"))
+    for shape in ((16, 16, 3), (8, 24, 3), (16, 16, 3)):
+        images = random_images(shape, 1, seed=5)
+        trained = network(as_input(torch.from_numpy(images)))[0].permute(1, 2, 0).detach().numpy()
+        expected = run_reference(copy, images[0])
+        np.testing.assert_allclose(running.run(images[0]), expected, atol=2e-3)
+        assert np.abs(expected - trained).mean() < 0.05 * trained.std()
 
 
 def test_the_largest_sums_do_not_saturate(engine):

@@ -15,8 +15,9 @@ from bitlens.edge.plates.labels import read_labels
 from bitlens.quant.plates.dataset import is_validation, load_splits
 from bitlens.quant.plates.glyphs import Glyphs
 from bitlens.quant.plates.renderer import PlateRenderer
-from bitlens.quant.plates.training import Recipe, train_plates
+from bitlens.quant.plates.training import train_plates
 from bitlens.quant.quantizers import Bits
+from bitlens.quant.recipe import Recipe
 from bitlens.quant.trainer import Schedule
 from helpers import BLUE, EXAMPLE, EXAMPLE_TEXT, REGION, add_car, bitlens, renderer, street, texts
 

@@ -92,7 +92,7 @@ def _sharpest_slope(values: np.ndarray, slopes: np.ndarray, bands: int = 12) -> 
     """The slope of the lines, from left to right, whose sums differ most."""
     (height, width), reach = values.shape, int(slopes.max() * values.shape[1] / 2) + 1
     summed = cv2.resize(values, (bands, height), interpolation=cv2.INTER_AREA)
-    summed = cv2.copyMakeBorder(summed - summed.mean(), *[2 * reach] * 2, 0, 0, cv2.BORDER_CONSTANT)
+    summed = np.pad(summed - summed.mean(), ((2 * reach, 2 * reach), (0, 0)))
     shifts = np.rint(slopes[:, None] * (np.arange(bands) + 0.5 - bands / 2) * width / bands)
     starts = (shifts.astype(int) + reach) * bands + np.arange(bands)
     lines = summed.take(starts[:, :, None] + np.arange(height + 2 * reach) * bands).sum(axis=1)

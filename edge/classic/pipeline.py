@@ -20,10 +20,11 @@ JUDGE = "judge"
 CLASSIFIERS = ("province", "letter", "serial")  # for the first place, the second, and the rest
 _JUDGE_HOG = Hog(80, 20, stride=20, signed=False)
 _LEAST_MARGIN = -0.6  # the judge's; reading is the stricter test
-_MOST_READS, _MOST_READS_A_SEARCH = 7, 3
-_SHARPNESS = 16.0  # turns an ELM's scores into odds; fitted on held-out plates
-_LEAST_SCORE = 0.4  # the characters' mean; other marks score lower, however clear their best match
-_LEAST_CONFIDENCE, _SETTLED = 0.05, 0.6
+_MOST_READS, _MOST_READS_A_SEARCH = 7, 4
+# These two turn an ELM's scores into odds, and were fitted on held-out plates. A mark that is no
+# known character scores low for all of them, however clear its best match, so "unknown" competes.
+_SHARPNESS, _UNKNOWN_SCORE = 12.0, 0.3
+_LEAST_CONFIDENCE, _SETTLED = 0.3, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +65,17 @@ class ClassicPipeline:
 
     def read(self, image: np.ndarray) -> list[Reading]:
         """Several may share a place."""
-        return [reading for _, reading in self.attempts(image) if reading and _is_plate(reading)]
+        return [x for _, x in self.attempts(image) if x and x.confidence >= _LEAST_CONFIDENCE]
 
     def attempts(self, image: np.ndarray) -> Iterator[tuple[Place, Reading | None]]:
         """Each place that the judge passes, and its reading. A sure one ends the fall-backs."""
         frame, settled, left = Pyramid(image), list[np.ndarray](), _MOST_READS
         for places in self._searches(image):
-            for place in self._passed(image, places)[: min(left, _MOST_READS_A_SEARCH + 1)]:
+            for place in self._passed(image, places)[: min(left, _MOST_READS_A_SEARCH)]:
                 if any(overlap(place.quad, quad) > 0.5 for quad in settled):
                     continue
                 yield place, (reading := self.spell(View(frame, place)))
-                if reading and _is_plate(reading) and reading.confidence > _SETTLED:
+                if reading and reading.confidence > _SETTLED:
                     settled.append(reading.segmentation.corners())
                 else:
                     left -= 1
@@ -96,7 +97,8 @@ class ClassicPipeline:
             scores = classifier.scores(rows)
             best = scores.max(axis=1)
             text += "".join(classifier.classes_[scores.argmax(axis=1)])
-            chance /= np.exp(_SHARPNESS * (scores - best[:, None])).sum(axis=1).prod()
+            odds = np.exp(_SHARPNESS * (scores - _UNKNOWN_SCORE))
+            chance *= (odds.max(axis=1) / (odds.sum(axis=1) + 1)).prod()
             total += np.minimum(best, 1).sum()
         return text, float(chance), float(total / len(text))
 
@@ -110,7 +112,3 @@ class ClassicPipeline:
             return []
         margins = self._judge.decision_function(judge_features(image, places))
         return [places[index] for index in np.argsort(-margins) if margins[index] > _LEAST_MARGIN]
-
-
-def _is_plate(reading: Reading) -> bool:
-    return reading.score >= _LEAST_SCORE and reading.confidence >= _LEAST_CONFIDENCE

@@ -118,7 +118,7 @@ def _laid_out(
     found = []
     for index in np.argsort(-fits.max(axis=(1, 2)))[:_CHOICES]:
         stretch, slip = np.unravel_index(fits[index].argmax(), fits.shape[1:])
-        size = cell_width * scales[stretch]
+        size = cell_width * float(scales[stretch])
         centres = _snapped(edges[index, stretch, slip].reshape(-1, 2).mean(axis=1), rough, size)
         found.append(Segmentation(strip, layout, rough, centres, size, fits[index].max()))
     return found

@@ -19,6 +19,7 @@ SCORE, SHAPE = 0, slice(1, CHANNELS)
 Maps = tuple[tuple[int, int, int, int], ...]
 SHALLOW_MAPS: Maps = ((8, 21, 91, 4), (16, 91, 161, 6), (32, 161, 231, 6))
 DEEP_MAPS: Maps = (*SHALLOW_MAPS, (64, 231, 301, 4))
+MAPS = {"shallow": SHALLOW_MAPS, "deep": DEEP_MAPS}
 _CENTRE_UNIT, _SKEW_UNIT = 0.25, 0.25  # these make a unit of each number about equally large
 
 

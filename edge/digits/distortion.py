@@ -37,7 +37,7 @@ def distort(rng: Random, cell: np.ndarray) -> np.ndarray:
     top, left = (rng.randrange(_FIELD_SIDE - SIDE) for _ in range(2))
     bend = _elastic_field(rng.choice((3, 4, 6)))[top : top + SIDE, left : left + SIDE]
     places = cv2.scaleAdd(bend, 1.2 * strength, cv2.transform(_GRID, matrix))
-    cell = cv2.remap(cell, places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    cell = cv2.remap(cell, places, None, cv2.INTER_LINEAR)
     if rng.random() < 0.5:
         cell = cv2.GaussianBlur(cell, (3, 3), 0.7)
         edge = rng.uniform(0.2, 0.62) * cell.max()

@@ -21,7 +21,7 @@ def find_ink(grey: np.ndarray) -> np.ndarray | None:
         grey, small = 255 - grey, 255 - small
     # Closing wipes out strokes, which are narrow, and keeps shadows, which are wide.
     side = max(3, min(min(small.shape) // 2, max(small.shape) // 3)) | 1
-    padded = cv2.copyMakeBorder(small, *[side] * 4, cv2.BORDER_REPLICATE)
+    padded = np.pad(small, side, "edge")
     paper = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
     paper = cv2.resize(paper[side:-side, side:-side], grey.shape[::-1])
     smooth = cv2.GaussianBlur(grey, (3, 3), 0) if min(grey.shape) > 64 else grey
@@ -33,9 +33,9 @@ def find_ink(grey: np.ndarray) -> np.ndarray | None:
     if ink.max() < least:
         return None
     # In a shadow both paper and ink are darker.
-    ink = cv2.divide(ink, cv2.max(paper, 32), scale=float(paper.max()))  # type: ignore[call-overload]
-    for across in (False, True):
-        ink = cv2.transpose(_without_rules(cv2.transpose(ink))) if across else _without_rules(ink)
+    ink = cv2.divide(ink, paper.clip(32), scale=float(paper.max()))
+    for _ in range(2):  # lines across, and then lines down
+        ink = cv2.transpose(_without_rules(ink))
     return ink if ink.max() >= least else None
 
 
@@ -51,9 +51,7 @@ def _without_rules(ink: np.ndarray) -> np.ndarray:
     faint = max(6, int(ink.max()) // 14)
     thickest = max(5, min(height, width) // 16) | 1
     thin = cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, np.ones((thickest, 1), np.uint8))
-    ridges = cv2.compare(thin, faint, cv2.CMP_GT) & (
-        ink == cv2.dilate(ink, np.ones((3, 1), np.uint8))
-    )  # type: ignore[call-overload]
+    ridges = ((thin > faint) & (ink == cv2.dilate(ink, np.ones((3, 1), np.uint8)))).view(np.uint8)
     reach = math.radians(_MOST_RULE_TILT)
     lines = cv2.HoughLines(
         ridges, 1, 1.5 / width, int(0.3 * width),

@@ -115,9 +115,10 @@ def _affinity(piece: Mark, mark: Mark, tall: float) -> float:
     """Above 0 if the piece belongs to the mark, and greater the more surely."""
     union, shared = piece | mark, piece.shared_width(mark)
     apart = union.height - piece.height - mark.height
-    if apart > 0.25 * tall or union.height > 1.45 * max(tall, mark.height) + (
-        apart < 0.1 * tall
-    ) * tall * (max(piece.height, mark.height) >= tall > 0 and union.width < 1.2 * union.height):
+    # If a lone digit is broken in two, `tall` is only the height of its larger half.
+    are_halves = apart < 0.1 * tall and max(piece.height, mark.height) >= tall
+    tallest = 1.45 * max(tall, mark.height) + tall * (are_halves and union.width < union.height)
+    if apart > 0.25 * tall or union.height > tallest:
         return 0
     if min(piece.height, mark.height) < 0.62 * union.height:
         return shared / tall + 0.2

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -92,10 +93,7 @@ class DigitReader:
             return [whole]
         options = [[whole]] if whole[2][NOT_A_DIGIT] < 0.9 else []
         for cuts in _partings(mark):
-            parts = [
-                replace(mark, left=left, right=right)
-                for left, right in zip(cuts, cuts[1:], strict=False)
-            ]
+            parts = [replace(mark, left=left, right=right) for left, right in pairwise(cuts)]
             options.append([self._look(page, part, tilt) for part in parts])
 
         def surety(option: list[tuple[Mark, np.ndarray, np.ndarray]]) -> float:

@@ -62,7 +62,7 @@ class HiddenLayerClassifier(Classifier):
     def _sums(
         self, features: np.ndarray, codes: np.ndarray, weights: np.ndarray, sums: dict[str, Any]
     ) -> dict[str, Any]:
-        """`sums` with more samples: the count, mean and scatter of units and targets side by side."""
+        """`sums` with more samples: the count, mean and scatter of units beside targets."""
         for rows in chunks(features):
             targets = codes[rows, None] == np.arange(len(sums["mean"]) - weights.shape[1])
             table = np.hstack([self._hidden(features[rows], weights), targets])

@@ -97,7 +97,7 @@ class SVC(Classifier):
         by_class = np.ones(len(classes))
         if isinstance(self.class_weight, dict):
             by_class = np.array([self.class_weight.get(label, 1) for label in classes.tolist()])
-            # A fold may lack a class, but a key that fits nothing beside a class with none is a slip.
+            # A fold may lack a class, but a stray key beside a class that has none is a slip.
             unknown = self.class_weight.keys() - {*classes.tolist()}
             if unknown and not self.class_weight.keys() >= {*classes.tolist()}:
                 raise InputError(f"class_weight names {unknown.pop()!r}, which is not in y")

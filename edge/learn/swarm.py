@@ -59,7 +59,7 @@ class _CrossValidation:
                 )
             ]
             votes = count_votes(np.column_stack(duels), self._classes)
-            right += np.count_nonzero(votes.argmax(axis=1) == self._codes[judged])
+            right += int(np.sum(votes.argmax(axis=1) == self._codes[judged]))
         return right / len(self._codes)
 
 
@@ -104,7 +104,7 @@ class ParticleSwarmSearch(Classifier):
             raise InputError(
                 f"estimator must be this package's SVC with the rbf kernel, not {template!r}"
             )
-        svc = SVC(**template.get_params() | {"C": 1.0, "gamma": "scale"})
+        svc = SVC(**template.get_params()).set_params(C=1.0, gamma="scale")
         features = checks.as_features(X)
         labels = checks.as_labels(y, len(features))
         classes, rng = checks.as_classes(labels), make_generator(self.random_state)

@@ -38,7 +38,8 @@ class Characters:
     def varied(self, rng: Random, count: int) -> "Characters":
         """These, and jittered copies up to `count`. Rare symbols get the most copies."""
         _, codes, totals = np.unique(self.labels, return_inverse=True, return_counts=True)
-        chosen = rng.choices(range(len(codes)), 1 / totals[codes], k=max(1, count - len(codes)))
+        chances = (1 / totals[codes]).tolist()
+        chosen = rng.choices(range(len(codes)), chances, k=max(1, count - len(codes)))
         copies = np.stack([_jittered(rng, image) for image in self.images[chosen]])
         return self + Characters(copies, self.labels[chosen])
 

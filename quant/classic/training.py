@@ -20,6 +20,7 @@ from bitlens.quant.classic.characters import Characters, load_characters, symbol
 from bitlens.quant.classic.harvest import as_characters, cut_characters, judge_samples
 from bitlens.quant.plates.dataset import load_splits
 
+HIDDEN_UNITS, GENERATIONS = (1000, 400, 600), 10
 _SAMPLES_FOR_A_UNIT = 30
 _MOST_OF_A_SYMBOL = 900  # or the commonest province would drown the rest
 
@@ -33,10 +34,10 @@ _MOST_OF_A_SYMBOL = 900  # or the commonest province would drown the rest
     "--hidden",
     type=click.IntRange(10),
     nargs=3,
-    default=(1000, 400, 600),
+    default=HIDDEN_UNITS,
     help="Units for the province, the letter and the rest.",
 )
-@click.option("--generations", type=click.IntRange(0), default=10)
+@click.option("--generations", type=click.IntRange(0), default=GENERATIONS)
 @click.option("--seed", default=0)
 def train(
     data: tuple[Path, ...],
@@ -66,7 +67,7 @@ def train(
     first = (
         SaEELM.of(Model(METHOD, TASK), CLASSIFIERS[2])
         if loose is None
-        else _fitted(rng, loose, sets[2], 300, 0)
+        else fit_characters(rng, loose, sets[2], 300, 0)
     )
     cut, held_out = (
         cut_characters(rng, x, readable_layouts(region, sets), first)
@@ -81,7 +82,7 @@ def train(
         if missing := [symbol for symbol in symbols if symbol not in known.labels]:
             raise InputError(f"no examples of {''.join(missing)}: add plates, or --characters")
         click.echo(f"{name}: evolving {units:,} units", err=True)
-        learners[name] = _fitted(rng, known, symbols, units, generations)
+        learners[name] = fit_characters(rng, known, symbols, units, generations)
         if held_out:
             judged = as_characters(held_out).among(symbols)
             click.echo(
@@ -103,7 +104,9 @@ def _judge(features: np.ndarray, is_plate: np.ndarray) -> SVC:
     return SVC(C=4, class_weight="balanced").fit(np.round(features * 128) / 128, is_plate)
 
 
-def _fitted(rng: Random, known: Characters, symbols: str, units: int, generations: int) -> SaEELM:
+def fit_characters(
+    rng: Random, known: Characters, symbols: str, units: int, generations: int = GENERATIONS
+) -> SaEELM:
     places = [np.flatnonzero(known.labels == symbol).tolist() for symbol in symbols]
     kept = [
         index for each in places for index in rng.sample(each, min(len(each), _MOST_OF_A_SYMBOL))

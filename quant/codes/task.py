@@ -53,13 +53,13 @@ class Ssd(nn.Module):
 
 
 class CodeTask:
-    def __init__(self, maps: Maps, maker: CollageMaker, held_out: CollageMaker) -> None:
+    def __init__(self, maps: Maps, maker: CollageMaker) -> None:
         self._maps, self._maker = maps, maker
-        self._held_out = self._collages(held_out, Random(0), 192, 300)
+        self._held_out = self._collages(Random(0), 192, 300)  # no collage is ever made twice
 
     def batch(self, rng: Random) -> tuple[np.ndarray, ...]:
         side = rng.choice(_SIDES)
-        return self._collages(self._maker, rng, side, _BATCH_PIXELS // side**2)
+        return self._collages(rng, side, _BATCH_PIXELS // side**2)
 
     def loss(self, outputs: Tensor, *targets: Tensor) -> Tensor:
         rows, (truth, shapes) = _rows(outputs), targets
@@ -74,7 +74,7 @@ class CodeTask:
         ).sum().clamp_min(1)
 
     def validate(self, predict: Predict) -> dict[str, float]:
-        """By anchor. `shapes` is the share whose corners are off by about 3% of the side or less."""
+        """By anchor. `shapes` is the share with corners within about 3% of the side."""
         images, truth, shapes = self._held_out
         rows = _rows(predict(images)).numpy()
         fired, errors = rows[..., SCORE] > 0, np.abs(rows[truth > 0][:, SHAPE] - shapes)
@@ -84,15 +84,13 @@ class CodeTask:
             "shapes": float(np.mean(errors @ _SHAPE_WEIGHTS < 0.7)),
         }
 
-    def _collages(
-        self, maker: CollageMaker, rng: Random, side: int, count: int
-    ) -> tuple[np.ndarray, ...]:
+    def _collages(self, rng: Random, side: int, count: int) -> tuple[np.ndarray, ...]:
         anchors = anchor_boxes(self._maps, side, side)
         boxes = np.hstack([anchors[:, :2] + sign * anchors[:, 2:] / 2 for sign in (-1, 1)])
         images, truth = [], np.zeros((count, len(anchors)), np.float32)
         shapes = np.zeros((*truth.shape, CHANNELS - 1), np.float32)
         for index in range(count):
-            image, codes = maker.sample(rng, side)
+            image, codes = self._maker.sample(rng, side)
             images.append(image)
             for quad in codes:
                 overlaps = box_overlaps(bounding_box(quad), boxes)

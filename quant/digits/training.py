@@ -7,7 +7,7 @@ from torch import nn
 
 from bitlens.edge.digits.fitting import distorted_features, tune_svm
 from bitlens.edge.digits.reader import NETWORK, SVM_FILE, TASK
-from bitlens.edge.digits.samples import DATA_HELP, load_samples
+from bitlens.edge.digits.samples import DATA_HELP, Samples, load_samples
 from bitlens.edge.engines import open_engine
 from bitlens.edge.errors import InputError, Report
 from bitlens.export.checking import export_graph
@@ -24,8 +24,11 @@ _FEWEST_TO_HOLD_OUT = 2000  # a smaller set needs every sample, and its few woul
 
 
 def train_digits(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]:
+    return train_on_samples(recipe, folder, load_samples(recipe.data, report))
+
+
+def train_on_samples(recipe: Recipe, folder: Path, samples: Samples) -> dict[str, Run]:
     run, seed = Training(TASK, PARTS, recipe, folder), recipe.schedule.seed
-    samples = load_samples(recipe.data, report)
     if missing := sorted(set(range(10)) - set(samples.labels.tolist())):
         raise InputError(
             f"no samples of {', '.join(map(str, missing))}: training needs all ten digits"

@@ -9,8 +9,8 @@ from bitlens.quant.documents.sheet import BLACK, GOLD, RED, WHITE, Colour, Sheet
 from bitlens.quant.documents.typefaces import Typefaces
 
 _SHARED_LABELS = (
-    "姓名 性别 民族 出生日期 住址 名称 类型 有效期限 签发机关 法定代表人 注册资本 成立日期 档案编号 "
-    "证号 国籍 车辆类型 所有人 发动机号码 发证日期 统一社会信用代码 经营范围"
+    "姓名 性别 民族 出生日期 住址 名称 类型 有效期限 签发机关 法定代表人 注册资本 成立日期 "
+    "档案编号 证号 国籍 车辆类型 所有人 发动机号码 发证日期 统一社会信用代码 经营范围"
 ).split()
 
 

@@ -51,7 +51,7 @@ class Sheet:
     def _blend(self, left: int, top: int, ink: np.ndarray, colour: Colour) -> None:
         area = self.image[top : top + ink.shape[0], left : left + ink.shape[1]]
         alpha = ink[: area.shape[0], : area.shape[1]] * np.float32(1 / 255)
-        area[:] = cv2.blendLinear(filled(*alpha.shape[::-1], colour), area, alpha, 1 - alpha)
+        area[:] = cv2.blendLinear(filled(area.shape[1], len(area), colour), area, alpha, 1 - alpha)
 
     def write(
         self,

@@ -1,0 +1,93 @@
+"""The code pipeline."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import zxingcpp
+
+from bitlens.edge.codes.decoder import decode
+from bitlens.edge.codes.detector import TASK, Detector, Place
+from bitlens.edge.codes.formats import PICTURE, parse_formats
+from bitlens.edge.codes.outline import fit_outline
+from bitlens.edge.geometry import Corners, Pyramid, as_corners, bounding_box, box_overlaps
+from bitlens.edge.images import ImageLike, load_image
+from bitlens.edge.model import DEFAULT, Model
+
+_SAME_CODE = 0.6  # IoU. A code whose picture shows another is far from this.
+_HOPELESS = -2.0  # a logit
+
+
+@dataclass(frozen=True)
+class Code:
+    payload: bytes
+    text: str  # a picture code's is UTF-8, with U+FFFD for bytes that are not
+    format: str
+    corners: Corners  # source pixels, clockwise from the code's own top left
+
+    @property
+    def caption(self) -> str:
+        return f"{self.format} {self.text}"
+
+
+class CodeScanner:
+    """Reads every picture code and barcode in a picture. Safe to call from several threads.
+
+    `formats` narrows that, as in `["picture", "qr"]`. The other keywords are `PlateReader`'s.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT,
+        engine: str = "onnx",
+        threads: int = 1,
+        formats: str | Iterable[str] | None = None,
+    ) -> None:
+        self._wants_pictures, self._barcodes = parse_formats(formats)
+        self.model = Model(model, TASK)
+        self.detector = Detector(self.model, engine, threads)
+        cv2.setNumThreads(threads)
+
+    def read(self, image: ImageLike) -> list[Code]:
+        """The codes in a file, encoded bytes or an array; picture codes first."""
+        pixels = load_image(image)
+        codes = self._picture_codes(Pyramid(pixels)) if self._wants_pictures else []
+        if self._barcodes:
+            wanted = zxingcpp.BarcodeFormats(self._barcodes)
+            codes += map(_from_barcode, zxingcpp.read_barcodes(pixels, wanted))
+        return codes
+
+    def _picture_codes(self, frame: Pyramid) -> list[Code]:
+        found: list[tuple[bytes, np.ndarray]] = []
+
+        def is_new(quad: np.ndarray) -> bool:
+            boxes = np.array([bounding_box(known) for _, known in found]).reshape(-1, 4)
+            return not (box_overlaps(bounding_box(quad), boxes) > _SAME_CODE).any()
+
+        for place in self.detector.scan(frame):
+            if is_new(place.quad):
+                attempts = (decode(frame, quad) for quad in self._outlines(frame, place))
+                if (result := next(filter(None, attempts), None)) and is_new(result[1]):
+                    found.append(result)
+        return [Code(x, x.decode(errors="replace"), PICTURE, as_corners(quad)) for x, quad in found]
+
+    def _outlines(self, frame: Pyramid, place: Place) -> Iterator[np.ndarray]:
+        """Ever costlier guesses at the exact corners. The first nearly always reads."""
+        yield fit_outline(frame, place.quad)
+        for _ in range(2):
+            if (place := self.detector.look_closely(frame, place)).logit < _HOPELESS:
+                return
+            yield (quad := fit_outline(frame, place.quad))
+            if place.logit < 0:
+                return
+            yield fit_outline(frame, quad)
+        yield place.quad
+
+
+def _from_barcode(barcode: zxingcpp.Barcode) -> Code:
+    place = barcode.position
+    points = place.top_left, place.top_right, place.bottom_right, place.bottom_left
+    corners = tuple((float(point.x), float(point.y)) for point in points)
+    return Code(barcode.bytes, barcode.text, barcode.format.name.lower(), corners)
