@@ -11,7 +11,7 @@ from benchmarks.figures import data_option, print_figures
 from bitlens import DigitReader
 from bitlens.edge.console import print_error
 from bitlens.edge.digits.cells import NOT_A_DIGIT
-from bitlens.edge.digits.fitting import distorted_features
+from bitlens.edge.digits.fitting import svm_samples
 from bitlens.edge.digits.reader import run_network
 from bitlens.edge.digits.samples import Samples, load_samples
 from bitlens.edge.learn import SVC
@@ -34,7 +34,7 @@ def _load(data: Path, name: str) -> Samples:
 def _three_ways(reader: DigitReader, training: Samples, test: Samples) -> dict[str, float]:
     """All three classify the same network's features."""
     features, chances = run_network(reader.engine, test.cells)
-    untuned = SVC().fit(*distorted_features(reader.engine, training, seed=0))
+    untuned = SVC().fit(*svm_samples(reader.engine, training, seed=0))
     return {
         "softmax": np.mean(chances[:, :NOT_A_DIGIT].argmax(axis=1) == test.labels),
         "untuned_svm": untuned.score(features, test.labels),

@@ -14,10 +14,11 @@ from bitlens.edge.commands import EXAMPLE
 from bitlens.edge.console import print_error
 from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES, load_image
-from bitlens.edge.plates.labels import LABELS_FILE, Label, LabelledImage, read_labels
+from bitlens.edge.plates.labels import Label, LabelledImage, read_labels
 from bitlens.edge.plates.reader import Plate
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.scoring import Score
+from bitlens.edge.tables import LABELS_FILE
 from bitlens.edge.timing import summarise, timed
 
 EXAMPLE_TEXT = "京A8K25Q"

@@ -7,14 +7,21 @@ from typing import Any
 
 import click
 
+import bitlens
 from bitlens.edge.console import json_option, model_options, print_json, printable
 from bitlens.edge.errors import ModelError
 from bitlens.edge.model import DEFAULT, METADATA_FILE, Model
-from bitlens.edge.plates.reader import PlateReader
 from bitlens.edge.sources import frames
 from bitlens.edge.timing import describe_machine, peak_memory_mb, summarise, timed
 
 EXAMPLE = Path(__file__).parent / "plates" / "example.jpg"
+_PIPELINES = {
+    "plates": "PlateReader",
+    "codes": "CodeScanner",
+    "documents": "DocumentClassifier",
+    "digits": "DigitReader",
+    "classify": "ImageClassifier",
+}
 _MOST_BENCH_BYTES = 64_000_000  # of decoded frames, which a small board must hold
 
 
@@ -24,7 +31,9 @@ _MOST_BENCH_BYTES = 64_000_000  # of decoded frames, which a small board must ho
 def info(model: str, as_json: bool) -> None:
     """Show a model's parameters, bit widths, arithmetic and bytes."""
     opened = Model(model)
-    sizes = {file_format: opened.byte_count(file_format) for file_format in ("onnx", "tflite")}
+    sizes = {
+        file_format: opened.byte_count(file_format) for file_format in ("onnx", "tflite", "npz")
+    }
     if as_json:
         print_json(opened.metadata | {"folder": str(opened.folder), "bytes": sizes})
         return
@@ -58,9 +67,12 @@ def _describe(model: Model, sizes: dict[str, int]) -> list[str]:
 def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
     """Measure frames a second on this device, with decoding left out.
 
-    It reads the first frames of SOURCE again and again, or a bundled example.
+    It reads the first frames of SOURCE again and again, or a bundled picture of a car. The model
+    decides the task: try --model codes, documents or digits.
     """
-    reader, images = PlateReader(**options), []
+    if (task := Model(options["model"]).metadata["task"]) not in _PIPELINES:
+        raise ModelError(f"{options['model']}: a model for {task}, which this bitlens cannot run")
+    reader, images = getattr(bitlens, _PIPELINES[task])(**options), []
     for frame in frames(source):
         images.append(frame.image)
         reader.read(frame.image)  # the first read of each size prepares the engine

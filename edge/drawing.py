@@ -1,4 +1,4 @@
-"""Drawing results on pictures, with a bundled font that has the plates' Chinese characters."""
+"""Drawing results on pictures, with a bundled font that has plates' and keywords' Chinese."""
 
 from collections.abc import Iterable
 from functools import lru_cache

@@ -21,6 +21,12 @@ class Engine(Protocol):
         """
 
 
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """A network's outputs as chances, along the last axis."""
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
 def engine_format(engine: str) -> str:
     """The file format that `onnx`, `onnx:PROVIDER` or `tflite` runs."""
     if engine == "tflite" or engine.partition(":")[0] == "onnx":

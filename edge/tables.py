@@ -9,6 +9,7 @@ from typing import Any
 
 from bitlens.edge.errors import InputError
 
+LABELS_FILE = "labels.csv"  # the table in a folder of labelled pictures
 SURPLUS = "\0"  # the column of whatever a row holds beyond the header's end
 _MOST_TITLE_LINES, _LONGEST_HEADER = 100, 10_000
 _DELIMITERS = ",;\t"

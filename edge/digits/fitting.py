@@ -12,42 +12,35 @@ from bitlens.edge.engines import Engine
 from bitlens.edge.learn import SVC, ParticleSwarmSearch
 from bitlens.edge.model import model_card, write_folder
 
-_SVM_SAMPLES = 6000
-_SEARCH_SAMPLES = 1000
+_MOST_DISTORTED, _MOST_PLAIN = 6000, 3000
 _MOST_COPIES = 20
+_SEARCH_SAMPLES = 1500
+_C_RANGE = (1.0, 300.0)  # ties go to the smaller C, and below 1 nearly every sample is kept
 
 
-def distorted_features(
-    engine: Engine, samples: Samples, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Features and labels to fit on. A network has learnt its own samples by heart, and a margin
-    shows only where there are mistakes to make, so these are of distorted copies."""
-    rng = Random(seed)
+def svm_samples(engine: Engine, samples: Samples, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Features and labels to fit on. A margin shows only where there are mistakes to make, so
+    these are the samples that the network is least sure of, and distorted copies."""
+    rng, (features, chances) = Random(seed), run_network(engine, samples.cells)
+    hardest = np.argsort(chances[np.arange(len(samples)), samples.labels])[:_MOST_PLAIN]
     order = rng.sample(range(len(samples)), len(samples))
-    chosen = np.resize(order, min(_SVM_SAMPLES, _MOST_COPIES * len(samples)))
-    cells = np.stack([distort(rng, cell) for cell in samples.cells[chosen]])
-    return run_network(engine, cells)[0], samples.labels[chosen]
+    copied = np.resize(order, min(_MOST_DISTORTED, _MOST_COPIES * len(samples)))
+    copies = np.stack([distort(rng, cell) for cell in samples.cells[copied]])
+    features = np.vstack([features[hardest], run_network(engine, copies)[0]])
+    return features, samples.labels[np.hstack([hardest, copied])]
 
 
 def tune_svm(features: np.ndarray, labels: np.ndarray, seed: int) -> SVC:
-    search = ParticleSwarmSearch(max_samples=_SEARCH_SAMPLES, random_state=seed)
+    search = ParticleSwarmSearch(C_range=_C_RANGE, max_samples=_SEARCH_SAMPLES, random_state=seed)
     return search.fit(features, labels).best_estimator_
 
 
 def refit(reader: DigitReader, samples: Samples, seed: int) -> SVC:
     """An SVM for a user's samples. The old one's support vectors stand for all that it learnt."""
-    features, labels = distorted_features(reader.engine, samples, seed)
-    old = reader.svm
+    (features, labels), old = svm_samples(reader.engine, samples, seed), reader.svm
+    old_labels = old.classes_.repeat(old.n_support_)
     return tune_svm(
-        np.vstack(
-            [
-                old.support_vectors_,
-                features,
-                run_network(reader.engine, samples.cells[:_SVM_SAMPLES])[0],
-            ]
-        ),
-        np.hstack([old.classes_.repeat(old.n_support_), labels, samples.labels[:_SVM_SAMPLES]]),
-        seed,
+        np.vstack([old.support_vectors_, features]), np.hstack([old_labels, labels]), seed
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 _PAPER_GRID = 48  # the longer side of the small picture on which the paper's shade is found
 _LEAST_CONTRAST = 20  # of ink against its paper, in grey levels
+_LEAST_STEEPNESS = 0.35  # the share of its depth that a stroke reaches in 5 pixels of that picture
 _NOISE_MULTIPLE = 7
 _RULE_SPAN = 0.6  # of the picture, that a ruled line crosses
 _MOST_RULE_TILT = 15  # degrees
@@ -19,11 +20,9 @@ def find_ink(grey: np.ndarray) -> np.ndarray | None:
     unshaded = cv2.subtract(small, cv2.medianBlur(small, 31), dtype=cv2.CV_32F)
     if np.mean(unshaded**3) > 0:
         grey, small = 255 - grey, 255 - small
-    # Closing wipes out strokes, which are narrow, and keeps shadows, which are wide.
-    side = max(3, min(min(small.shape) // 2, max(small.shape) // 3)) | 1
-    padded = np.pad(small, side, "edge")
-    paper = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
-    paper = cv2.resize(paper[side:-side, side:-side], grey.shape[::-1])
+    if (paper := _paper(small)) is None:
+        return None
+    paper = cv2.resize(paper, grey.shape[::-1])
     smooth = cv2.GaussianBlur(grey, (3, 3), 0) if min(grey.shape) > 64 else grey
     ink = cv2.subtract(paper, smooth)
     floor = float(np.median(ink[::2, ::2]))
@@ -37,6 +36,28 @@ def find_ink(grey: np.ndarray) -> np.ndarray | None:
     for _ in range(2):  # lines across, and then lines down
         ink = cv2.transpose(_without_rules(ink))
     return ink if ink.max() >= least else None
+
+
+def _paper(small: np.ndarray) -> np.ndarray | None:
+    """The picture without its strokes, or None if it has only shadows.
+
+    Closing wipes out what is narrower than its window, so the window is fitted to the strokes.
+    """
+
+    def closed(side: int) -> np.ndarray:
+        window = np.ones((side | 1,) * 2, np.uint8)
+        paper = cv2.morphologyEx(np.pad(small, side, "edge"), cv2.MORPH_CLOSE, window)
+        return paper[side:-side, side:-side]
+
+    widest = max(3, min(min(small.shape) // 2, max(small.shape) // 3))
+    depth = cv2.subtract(closed(widest), small).max()
+    steepest = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).max()
+    if steepest < _LEAST_STEEPNESS * depth:
+        return None
+    side = 3
+    while 3 * side < widest and cv2.subtract(closed(side), small).max() < 0.6 * depth:
+        side += side // 2
+    return closed(min(3 * side + 4, widest))
 
 
 def _shrunk(grey: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bitlens.edge.digits.cells import FEATURES, NOT_A_DIGIT
 from bitlens.edge.digits.page import Mark, Page, tilt_of
-from bitlens.edge.engines import Engine
+from bitlens.edge.engines import Engine, softmax
 from bitlens.edge.geometry import Corners, as_corners
 from bitlens.edge.images import ImageLike, load_image
 from bitlens.edge.learn import SVC
@@ -37,8 +37,7 @@ class Digit:
 def run_network(engine: Engine, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's features, and the softmax's chances of the ten digits and of anything else."""
     outputs = np.stack([engine.run(cell[:, :, None]).ravel() for cell in cells])
-    odds = np.exp(outputs[:, FEATURES:] - outputs[:, FEATURES:].max(axis=1, keepdims=True))
-    return outputs[:, :FEATURES], odds / odds.sum(axis=1, keepdims=True)
+    return outputs[:, :FEATURES], softmax(outputs[:, FEATURES:])
 
 
 class DigitReader:

@@ -12,9 +12,7 @@ from bitlens.edge.errors import InputError, Report, one_line
 from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES
 from bitlens.edge.plates.region import Region
-from bitlens.edge.tables import read_table
-
-LABELS_FILE = "labels.csv"
+from bitlens.edge.tables import LABELS_FILE, read_table
 
 # CCPD's file names hold the corners, from the bottom right, and indices into these two tables.
 _CCPD_NAME = re.compile(r"\d+-\d+_\d+-[\d&_]+-([\d&_]+)-(\d+(?:_\d+){6,7})-\d+-\d+$")

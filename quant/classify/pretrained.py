@@ -7,21 +7,26 @@ that its batch norm implies, and the next layer's weights multiply that back.
 from pathlib import Path
 from typing import Any
 
+import click
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
+from bitlens.edge.console import PATH
 from bitlens.edge.errors import ModelError, one_line
-from bitlens.quant.classify.mobilenet import V2_STAGES, MobileNet
+from bitlens.quant.classify.mobilenet import V2_STAGES
 
+PRETRAINED_OPTION = click.Option(
+    ["--pretrained"], type=PATH, help="model.safetensors of timm/mobilenetv2_100.ra_in1k."
+)
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of timm's RGB input
 _WEIGHT_SIZE = 0.06  # a root mean square at which DoReFa's tanh is nearly linear
 _REACH, _SIGNED_REACH = 3.5, 6  # deviations that are kept unclipped
 
 
 @torch.no_grad()
-def load_pretrained(network: MobileNet, path: Path) -> None:
+def load_pretrained(network: nn.Module, path: Path) -> None:
     try:
         _load(network, safetensors.torch.load(path.read_bytes()))
     except (OSError, SafetensorError) as error:
@@ -33,7 +38,7 @@ def load_pretrained(network: MobileNet, path: Path) -> None:
         ) from error
 
 
-def _load(network: MobileNet, state: dict[str, Tensor]) -> None:
+def _load(network: Any, state: dict[str, Tensor]) -> None:
     stem = state["conv_stem.weight"] / torch.tensor(_DEVIATION).view(3, 1, 1)
     state["bn1.running_mean"] += (stem * torch.tensor(_MEAN).view(3, 1, 1)).sum((1, 2, 3))
     state["conv_stem.weight"] = stem.flip(1)

@@ -1,0 +1,52 @@
+"""Running a model that `bitlens train classify` made."""
+
+import os
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bitlens.edge.engines import softmax
+from bitlens.edge.errors import ModelError
+from bitlens.edge.geometry import Pyramid, resample
+from bitlens.edge.images import ImageLike, load_image
+from bitlens.edge.model import DEFAULT, Model
+
+TASK, NETWORK = "classify", "classifier"
+_MOST_LABELS = 5
+
+
+@dataclass(frozen=True)
+class Label:
+    label: str
+    confidence: float
+
+    @property
+    def caption(self) -> str:
+        return f"{self.label} {self.confidence:.2f}"
+
+
+def as_square(image: np.ndarray, side: int) -> np.ndarray:
+    """The whole picture, stretched, so that nothing at its edges is lost."""
+    return resample(Pyramid(image).level(2 * side / min(image.shape[:2]))[0], side, side)
+
+
+class ImageClassifier:
+    """Safe to call from several threads. The keywords are those of `PlateReader`."""
+
+    def __init__(
+        self, model: str | os.PathLike[str] = DEFAULT, engine: str = "onnx", threads: int = 1
+    ) -> None:
+        if model == DEFAULT:
+            raise ModelError("name a model for your classes: bitlens train classify makes one")
+        self.model = Model(model, TASK)
+        self.classes: list[str] = self.model.setting(list, "classes")
+        self._side = self.model.input_size(NETWORK)[0]
+        self._engine = self.model.engine(NETWORK, engine, threads)
+        cv2.setNumThreads(threads)
+
+    def read(self, image: ImageLike) -> list[Label]:
+        """The five likeliest classes of a file, encoded bytes or an array; best first."""
+        chances = softmax(self._engine.run(as_square(load_image(image), self._side)).ravel())
+        best = np.argsort(-chances, kind="stable")[:_MOST_LABELS]
+        return [Label(self.classes[index], round(float(chances[index]), 4)) for index in best]

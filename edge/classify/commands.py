@@ -1,0 +1,34 @@
+"""`bitlens classify` and `bitlens eval classify`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bitlens.edge.batch import Batch
+from bitlens.edge.classify.classifier import TASK, ImageClassifier
+from bitlens.edge.console import SOURCE_HELP, eval_options, source_options
+from bitlens.edge.evaluation import Evaluation
+from bitlens.edge.files import class_folders
+from bitlens.edge.images import IMAGE_SUFFIXES
+
+
+@click.command(epilog=SOURCE_HELP)
+@source_options
+def classify(sources: tuple[str, ...], as_json: bool, draw: Path | None, **options: Any) -> None:
+    """Sort pictures into the classes of your own --model. --json gives the best five."""
+    classifier, count = ImageClassifier(**options), None if as_json else 1
+    Batch(TASK, lambda image: classifier.read(image)[:count], as_json, draw).run(sources)
+
+
+@click.command()
+@eval_options
+def evaluate(data: Path, as_json: bool, draw: Path | None, **options: Any) -> None:
+    """Measure accuracy, and list the failures. DATA holds one folder for each class."""
+    classifier, evaluation = ImageClassifier(**options), Evaluation("pictures", as_json, draw)
+    classes = class_folders(data, IMAGE_SUFFIXES)
+    labelled = [(path, name) for name, paths in classes.items() for path in paths]
+    for path, name, image in evaluation.pictures(labelled, evaluation.add):
+        best = classifier.read(image)[0]
+        evaluation.add(path, name, best.label, image, [best])
+    evaluation.finish()

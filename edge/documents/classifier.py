@@ -1,0 +1,111 @@
+"""The document pipeline (Zeng, Li, Zhao and Du, 2023): the picture suggests, and words confirm."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from bitlens.edge.documents.keywords import Keywords
+from bitlens.edge.documents.picture import PictureScorer, Sighting
+from bitlens.edge.documents.rules import DEFAULT_RULES, Rule, load_rules
+from bitlens.edge.documents.text import TextReader, in_reading_order
+from bitlens.edge.errors import InputError
+from bitlens.edge.images import ImageLike, load_image
+from bitlens.edge.model import DEFAULT, Model
+
+TASK = "documents"
+MODES = ("picture", "strong", "weak", "picture+strong", "picture+weak")
+DEFAULT_MODE = MODES[-1]
+_LEAST_SCORE = 0.5
+_DOCUMENT_PIXELS, _WHOLE_PIXELS = 380_000, 1_000_000  # at which text is sought
+
+
+@dataclass(frozen=True)
+class Document:
+    kind: str
+    confidence: float  # the picture's score; 1 where words alone decide
+    keywords: tuple[str, ...]  # those found before the rule was settled
+    text: str | None = field(default=None, repr=False)  # only on request, and never in a log
+
+    @property
+    def caption(self) -> str:
+        return " ".join([self.kind, f"{self.confidence:.2f}", *self.keywords])
+
+
+class DocumentClassifier:
+    """Tells which kinds of document a picture shows. Safe to call from several threads.
+
+    `rules` is a TOML file. `text=True` adds each document's full text to its result.
+    `text_reader` is a function from a BGR array to lines of text, to use in place of the built-in
+    one. The other keywords are `PlateReader`'s.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT,
+        engine: str = "onnx",
+        threads: int = 1,
+        *,
+        mode: str = DEFAULT_MODE,
+        rules: str | os.PathLike[str] = DEFAULT_RULES,
+        text: bool = False,
+        text_reader: Callable[[np.ndarray], Iterable[str] | str] | None = None,
+    ) -> None:
+        if mode not in MODES:
+            raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
+        self._mode, self._wants_text, self._other_reader = mode, text, text_reader
+        self.model, self._rules = Model(model, TASK), load_rules(rules)
+        self._keywords = Keywords(
+            word for each in self._rules.values() for x in each.values() for word in x.keywords()
+        )
+        self._scorer = PictureScorer(self.model, engine, threads)
+        self._reader = TextReader(self.model, engine, threads)
+        cv2.setNumThreads(threads)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [*self._rules]
+
+    def read(self, image: ImageLike) -> list[Document]:
+        """One result for each kind in a file, encoded bytes or an array; surest first."""
+        pixels, strength = load_image(image), self._mode.removeprefix("picture").lstrip("+")
+        documents, by_words = [], {kind: strength for kind in self._rules if strength}
+        if self._mode.startswith("picture"):
+            for kind, sighting in self._scorer.sightings(pixels, _LEAST_SCORE).items():
+                if kind in self._rules:
+                    rule = self._rules[kind].get(strength)
+                    documents += self._judged(sighting, {kind: rule}, _DOCUMENT_PIXELS)
+            # The network cannot suggest a kind that a user added, so its words must be enough.
+            by_words = {kind: "strong" for kind in by_words if kind not in self._scorer.kinds}
+        if by_words:
+            rules = {kind: self._rules[kind].get(each) for kind, each in by_words.items()}
+            documents += self._judged(Sighting(1.0, pixels), rules, _WHOLE_PIXELS)
+        return sorted(documents, key=lambda document: -document.confidence)
+
+    def _judged(self, seen: Sighting, rules: dict[str, Rule | None], pixels: int) -> list[Document]:
+        found: set[str] = set()
+        lines, asked = [], [rule for rule in rules.values() if rule]
+        for line in self._lines(seen.area, pixels) if asked or self._wants_text else ():
+            lines.append(line)
+            found |= self._keywords.find(line)
+            if not self._wants_text and None not in [x.verdict(found, False) for x in asked]:
+                break
+        return [
+            Document(
+                kind,
+                round(seen.score, 4),
+                tuple(word for word in (rule.keywords() if rule else ()) if word in found),
+                "\n".join(lines) if self._wants_text else None,
+            )
+            for kind, rule in rules.items()
+            if rule is None or rule.verdict(found)
+        ]
+
+    def _lines(self, image: np.ndarray, pixels: int) -> Iterable[str]:
+        if self._other_reader:
+            lines = self._other_reader(np.ascontiguousarray(image))
+            return lines.splitlines() if isinstance(lines, str) else lines
+        own = self._reader.lines(image, pixels)
+        return (line.text for line in (in_reading_order([*own]) if self._wants_text else own))

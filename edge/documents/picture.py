@@ -1,0 +1,56 @@
+"""Which kinds of document a picture looks like, and where."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bitlens.edge.engines import softmax
+from bitlens.edge.geometry import Pyramid, resample
+from bitlens.edge.model import Model
+from bitlens.edge.scanning import brightened
+
+CELL = 32
+_CELLS, _MOST_CELLS_A_SIDE = 42, 12
+_TELLING_CELLS = 2  # the smallest document covers about this many
+_LEAST_CELL_CHANCE = 0.3
+_MARGIN = 0.5  # cells
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    score: float
+    area: np.ndarray  # the part of the picture that shows it
+
+
+class PictureScorer:
+    def __init__(self, model: Model, engine: str, threads: int) -> None:
+        self._engine, pages = model.engine("picture", engine, threads), model.setting(list, "pages")
+        self.kinds = [*dict.fromkeys(pages)]
+        # The first class is for anything else.
+        self._kind_of = np.array([[page == kind for kind in self.kinds] for page in [None, *pages]])
+
+    def sightings(self, image: np.ndarray, least_score: float) -> dict[str, Sighting]:
+        scale = math.sqrt(_CELLS / (image.shape[0] * image.shape[1]))
+        cells = [
+            min(max(2, round(side * scale)), _MOST_CELLS_A_SIDE) for side in image.shape[1::-1]
+        ]
+        small = resample(Pyramid(image).level(2 * scale * CELL)[0], *(CELL * x for x in cells))
+        chances = softmax(self._engine.run(brightened(small))) @ self._kind_of
+        scores = np.sort(chances.reshape(-1, len(self.kinds)), axis=0)[-_TELLING_CELLS:].mean(
+            axis=0
+        )
+        return {
+            kind: Sighting(float(scores[index]), _area(image, chances[:, :, index]))
+            for index, kind in enumerate(self.kinds)
+            if scores[index] >= least_score
+        }
+
+
+def _area(image: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    shown = chances >= _LEAST_CELL_CHANCE * chances.max()
+    x, y, wide, tall = cv2.boundingRect(shown.view(np.uint8))
+    edges = np.array([[y - _MARGIN, x - _MARGIN], [y + tall + _MARGIN, x + wide + _MARGIN]])
+    starts, ends = (edges * image.shape[:2] / chances.shape).clip(0)
+    return image[tuple(map(slice, starts.astype(int), np.ceil(ends).astype(int)))]

@@ -1,0 +1,97 @@
+"""Reading printed text at any rotation: CRAFT finds the rows, and a CRNN spells them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bitlens.edge.documents.line_input import BLANK, LINE_HEIGHT, even_contrast
+from bitlens.edge.documents.text_maps import STRIDE, unpack_maps
+from bitlens.edge.documents.text_rows import Row, find_rows, reversed_row
+from bitlens.edge.engines import softmax
+from bitlens.edge.geometry import Pyramid, quad_size, resample
+from bitlens.edge.model import Model
+from bitlens.edge.scanning import padded
+
+_PADDING = 0.1  # of a line's height
+_WIDTH_STEP, _WIDEST = 32, 2048  # few widths, since LiteRT prepares itself for each
+_SURE, _LEGIBLE = 0.8, 0.4  # a line's mean chance for a character
+_LONGEST_SIDE, _MOST_ENLARGEMENT = 2400, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    text: str
+    confidence: float
+    row: Row
+
+
+class TextReader:
+    def __init__(self, model: Model, engine: str, threads: int) -> None:
+        self._detector, self._reader = (
+            model.engine(x, engine, threads) for x in ("detector", "reader")
+        )
+        self._alphabet = model.setting(str, "alphabet")
+
+    def lines(self, image: np.ndarray, pixels: int) -> Iterator[Line]:
+        """Short lines first, each read only when it is asked for. They are sought at `pixels`."""
+        frame, known = Pyramid(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)), list[Line]()
+        for row in sorted(self._rows(frame, pixels), key=_turn_in_queue):
+            # A row does not show which way up it is, but the nearest that was read surely does.
+            guide = min(known, key=lambda x: abs(x.row[0].centre - row[0].centre), default=None)
+            if (row[0].along / (guide.row[0].along if guide else 1)).real < 0:
+                row = reversed_row(row)
+            cut = np.hstack([_cut(frame, piece.quad(_PADDING)) for piece in row])
+            line = Line(*self.spell(cut), row)
+            if line.confidence < _SURE or (not known and line.text.isascii()):
+                other = Line(*self.spell(cv2.flip(cut, -1)), reversed_row(row))
+                line = max(line, other, key=lambda x: x.confidence + 0.1 * (not x.text.isascii()))
+            if line.confidence >= _SURE and not line.text.isascii() and len(line.text) > 1:
+                known.append(line)
+            if line.confidence >= _LEGIBLE:
+                yield line
+
+    def spell(self, line: np.ndarray) -> tuple[str, float]:
+        """The text of one level, grey line, and its characters' mean chance."""
+        width = min(max(1, round(line.shape[1] * LINE_HEIGHT / len(line))), _WIDEST)
+        line = even_contrast(resample(line, width, LINE_HEIGHT))
+        paper, spare = int(np.median(line[::4, ::4])), -(width + 8) % _WIDTH_STEP
+        line = np.pad(line, ((0, 0), (4, 4 + spare)), constant_values=paper)
+        logits = self._reader.run(line[:, :, None])[0]
+        best = logits.argmax(axis=1)
+        starts = np.flatnonzero((best != BLANK) & (np.diff(best, prepend=BLANK) != 0))
+        if not len(starts):
+            return "", 0.0
+        chances = softmax(logits[starts])
+        # Where a character begins is in doubt more often than which it is.
+        sure = chances.max(axis=1) / (1 - chances[:, BLANK])
+        return "".join(self._alphabet[x - 1] for x in best[starts]).strip(), float(sure.mean())
+
+    def _rows(self, frame: Pyramid, pixels: int) -> list[Row]:
+        sides = frame.image.shape
+        scale = min(
+            math.sqrt(pixels / math.prod(sides)), _LONGEST_SIDE / max(sides), _MOST_ENLARGEMENT
+        )
+        small = resample(
+            frame.level(2 * scale)[0], *(max(1, round(x * scale)) for x in sides[::-1])
+        )
+        cells = self._detector.run(padded(even_contrast(small), STRIDE)[:, :, None])
+        return find_rows(unpack_maps(cells), 1 / scale)
+
+
+def in_reading_order(lines: list[Line]) -> list[Line]:
+    heading = sum(x.row[0].along * len(x.text) for x in lines) or 1
+    return sorted(lines, key=lambda line: (line.row[0].centre / heading).imag)
+
+
+def _turn_in_queue(row: Row) -> float:
+    """Short rows are the cheapest, but a lone character is no keyword."""
+    length = sum(piece.length / piece.height for piece in row)
+    return length if length > 1.8 else math.inf
+
+
+def _cut(frame: Pyramid, quad: np.ndarray) -> np.ndarray:
+    width, height = quad_size(quad)
+    return frame.cut(quad, min(max(1, round(width * LINE_HEIGHT / height)), _WIDEST), LINE_HEIGHT)

@@ -1,0 +1,72 @@
+"""From typefaces and any photos to a document model folder: `bitlens train documents`."""
+
+from pathlib import Path
+
+import click
+from torch import nn
+
+from bitlens.edge.documents.classifier import TASK
+from bitlens.edge.documents.rules import DEFAULT_RULES, load_rules
+from bitlens.edge.errors import Report
+from bitlens.quant.backdrops import load_photos
+from bitlens.quant.classify.pretrained import PRETRAINED_OPTION, load_pretrained
+from bitlens.quant.documents.detector_task import DETECTOR_SHAPE, Craft, TextTask
+from bitlens.quant.documents.layouts import PAGES
+from bitlens.quant.documents.picture_task import PICTURE_SHAPE, PictureTask, build_picture_network
+from bitlens.quant.documents.prose import ALPHABET
+from bitlens.quant.documents.reader_data import LineMaker
+from bitlens.quant.documents.reader_task import READER_SHAPE, Crnn, LineTask
+from bitlens.quant.documents.scenes import SceneMaker
+from bitlens.quant.documents.typefaces import Typefaces
+from bitlens.quant.options import Defaults, training_command
+from bitlens.quant.quantizers import Bits
+from bitlens.quant.recipe import Part, Recipe, Training
+from bitlens.quant.trainer import Run, Task
+
+PARTS = {
+    "picture": Part(PICTURE_SHAPE, resizable=True, time_share=0.25, rate_factor=0.175),
+    "detector": Part(DETECTOR_SHAPE, resizable=True, time_share=0.15),
+    "reader": Part(READER_SHAPE, resizable=True, time_share=0.6, rate_factor=0.75),
+}
+METADATA = {"pages": [*PAGES.values()], "alphabet": ALPHABET}
+
+
+def build_networks(bits: Bits) -> nn.ModuleDict:
+    networks = build_picture_network(bits), Craft(bits), Crnn(bits)
+    return nn.ModuleDict(dict(zip(PARTS, networks, strict=True)))
+
+
+def train_documents(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]:
+    run, typefaces = Training(TASK, PARTS, recipe, folder), Typefaces()
+    if typefaces.missing:
+        click.echo(f"not installed, and so left out: {', '.join(typefaces.missing)}", err=True)
+    photos = [photo for source in recipe.data for photo in load_photos(source, report)]
+    networks = build_networks(recipe.bits)
+    if recipe.options["pretrained"]:
+        load_pretrained(networks["picture"], recipe.options["pretrained"])
+    run.begin(networks, len(photos))
+    for name, schedule in run.schedules().items():
+        task: Task
+        if name == "reader":
+            task = LineTask(LineMaker(typefaces, _keywords()))
+        else:
+            makers = (SceneMaker(typefaces, photos, x) for x in (str(schedule.seed), "held out"))
+            task = (PictureTask if name == "picture" else TextTask)(*makers)
+        run.train(name, networks[name], task, schedule)
+    run.save(networks, METADATA)
+    return run.runs
+
+
+def _keywords() -> list[str]:
+    rules = [rule for each in load_rules(DEFAULT_RULES).values() for rule in each.values()]
+    return sorted({word for rule in rules for word in rule.keywords()})
+
+
+train = training_command(
+    train_documents,
+    "Train the three document networks on generated pictures, and export them.\n\n"
+    "Each DATA is a folder of photos without documents, for backgrounds.",
+    [*PARTS],
+    Defaults("w4a8", minutes=180, fine_tuning_minutes=30),
+    PRETRAINED_OPTION,
+)
