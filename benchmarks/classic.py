@@ -33,7 +33,9 @@ def _stages(pipeline: ClassicPipeline, image: np.ndarray, text: str, quad: np.nd
 def main(photos: Path, model: str) -> None:
     """Where PHOTOS' labels have no corners, the default model's read of that text gives them."""
     reader, reference = PlateReader(model), PlateReader()
-    score, counts, seconds = Score(), Counter(), []
+    score, counts, seconds = Score(), Counter[str](), []
+    if reader.classic is None:
+        raise click.UsageError(f"{model} is not a classic model")
     for labelled in tqdm(read_labels(photos, reader.region, print_error), disable=None):
         image = load_image(labelled.path)
         plates, elapsed = timed(reader.read, image)

@@ -39,12 +39,12 @@ def main(data: Path, folder: Path, options: tuple[str, ...]) -> None:
     if not (folder / "test").exists():
         _cut_provinces(data, folder)
     for bits in ("float", "w4a8"):
-        model, command = folder / bits, [sys.executable, "-m", "bitlens"]
-        training = ["train", "classify", folder / "train", "-o", model, "--bits", bits]
+        model, command = f"{folder}/{bits}", [sys.executable, "-m", "bitlens"]
+        training = ["train", "classify", f"{folder}/train", "-o", model, "--bits", bits]
         subprocess.run(
             [*command, *training, f"--size={_SIDE}", *options], check=True, stdout=sys.stderr
         )
-        scoring = ["eval", "classify", folder / "test", "--model", model, "--json"]
+        scoring = ["eval", "classify", f"{folder}/test", "--model", model, "--json"]
         score = json.loads(subprocess.check_output([*command, *scoring]))
         figures = {name: score[name] for name in ("pictures", "accuracy")}
         print_figures(f"classify/{bits}", figures | {"bytes": Model(model).byte_count("onnx")})

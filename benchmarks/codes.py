@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 
@@ -132,18 +132,19 @@ def broken(bench: Bench, count: int) -> None:
 @click.pass_obj
 def speed(bench: Bench) -> None:
     """720p frames, with the readers taking turns of 50."""
-    readers = {
+    only_qr = zxingcpp.BarcodeFormats(zxingcpp.QRCode)
+    readers: dict[str, Callable[[np.ndarray], object]] = {
         "bitlens": bench.scanner.read,
         "bitlens, tflite": CodeScanner(bench.model, "tflite", formats=PICTURE).read,
         "bitlens, all formats": CodeScanner(bench.model).read,
-        "zxing, QR only": lambda image: zxingcpp.read_barcodes(image, zxingcpp.QRCode),
+        "zxing, QR only": lambda image: zxingcpp.read_barcodes(image, only_qr),
     }
     sets = {
         "one code": [image for image, _ in bench.singles((CODE,), 200)],
         "no code": [stage.photograph() for _, stage in bench.stages("speed", 200)],
     }
     for title, frames in sets.items():
-        seconds = defaultdict(list)
+        seconds: dict[str, list[float]] = defaultdict(list)
         for first in range(0, len(frames), 50):
             for name, read in readers.items():
                 read(frames[0])

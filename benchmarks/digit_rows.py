@@ -3,13 +3,15 @@
 import cv2
 import numpy as np
 
+from bitlens.edge.images import load_image
+
 PAPERS = ("shaded", "ruled", "turned")
 
 
 def row_on_paper(rng: np.random.Generator, cells: np.ndarray, paper: str) -> np.ndarray:
     """MNIST digits of uneven size and spacing, in dark ink, with blur, noise and JPEG."""
     side = int(rng.integers(50, 110))
-    ink = np.zeros((3 * side, (len(cells) + 2) * side), np.float32)
+    ink: np.ndarray = np.zeros((3 * side, (len(cells) + 2) * side), np.float32)
     left = int(0.8 * side)
     for cell in cells:
         size = int(side * rng.uniform(0.88, 1.12))
@@ -31,4 +33,4 @@ def row_on_paper(rng: np.random.Generator, cells: np.ndarray, paper: str) -> np.
     light = rng.uniform(0.45 if paper == "shaded" else 0.88, 1, (2, 3)).astype(np.float32)
     grey = cv2.GaussianBlur(240 * cv2.resize(light, (width, height)) * (1 - ink), (0, 0), 0.8)
     grey = (grey + rng.normal(0, 3, grey.shape)).clip(0, 255).astype(np.uint8)
-    return cv2.imdecode(cv2.imencode(".jpg", grey, (cv2.IMWRITE_JPEG_QUALITY, 80))[1], 1)
+    return load_image(cv2.imencode(".jpg", grey, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes())

@@ -70,7 +70,7 @@ def shipped(data: Path, model: str) -> None:
 def rows(data: Path, model: str) -> None:
     """2,000 rows of five, which use each test digit once."""
     reader, test, rng = DigitReader(model), _load(data, "t10k"), np.random.default_rng(0)
-    right, seconds = {paper: [] for paper in PAPERS}, []
+    right, seconds = {paper: list[bool]() for paper in PAPERS}, []
     for index, chosen in enumerate(rng.permutation(len(test)).reshape(-1, 5)):
         paper = PAPERS[index % len(PAPERS)]
         digits, elapsed = timed(reader.read, row_on_paper(rng, test.cells[chosen], paper))

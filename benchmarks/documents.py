@@ -2,9 +2,14 @@
 
 import tempfile
 import unicodedata
+import zlib
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import tee
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import click
 import cv2
@@ -16,7 +21,7 @@ from benchmarks.contenders import limit_threads
 from benchmarks.figures import data_option, print_figures, unzipped
 from bitlens import DocumentClassifier
 from bitlens.edge.console import print_error
-from bitlens.edge.documents.classifier import DEFAULT_MODE, MODES, TASK
+from bitlens.edge.documents.classifier import DOCUMENT_PIXELS, MODES, TASK, WHOLE_PIXELS
 from bitlens.edge.documents.commands import NO_KIND, read_labels
 from bitlens.edge.documents.text import TextReader
 from bitlens.edge.files import list_files
@@ -45,7 +50,7 @@ def _photos(data: Path, name: str = "test") -> list[np.ndarray]:
 def real(data: Path, model: str) -> None:
     """Specimen documents and other pictures, in each mode."""
     for mode in MODES:
-        classifier, counts = DocumentClassifier(model, mode=mode), Counter()
+        classifier, counts = DocumentClassifier(model, mode=mode), Counter[str]()
         for path, kind in read_labels(data / "documents/test", classifier.kinds, print_error):
             kinds = [document.kind for document in classifier.read(path)]
             if kind == NO_KIND:
@@ -76,10 +81,23 @@ def generated(data: Path, model: str, count: int, modes: tuple[str, ...], photos
     from bitlens.quant.documents.typefaces import UNSEEN, Typefaces
 
     typefaces, backgrounds = Typefaces(UNSEEN), _photos(data, photos)
-    classifiers = {mode: DocumentClassifier(model, mode=mode) for mode in modes}
-    outcomes = {mode: defaultdict(list) for mode in modes}
+    reader, read_so_far = TextReader(Model(model, TASK), "onnx", 1), dict[Any, Iterator[str]]()
+
+    def shared_lines(pixels: int, area: np.ndarray) -> Iterator[str]:
+        """What the built-in reader gives. Modes that read the same area share the work."""
+        key = pixels, area.shape, zlib.crc32(area.data)
+        lines = read_so_far.get(key, (line.text for line in reader.lines(area, pixels)))
+        read_so_far[key], copy = tee(lines)
+        return copy
+
+    classifiers = {}
+    for mode in modes:
+        lines = partial(shared_lines, DOCUMENT_PIXELS if "picture" in mode else WHOLE_PIXELS)
+        classifiers[mode] = DocumentClassifier(model, mode=mode, text_reader=lines)
+    outcomes = {mode: defaultdict[str, list[Any]](list) for mode in modes}
     for index in trange(count, disable=None, leave=False):
         image, truth = labelled_scene(Random(f"{photos}/{index}"), typefaces, backgrounds)
+        read_so_far.clear()
         for mode, classifier in classifiers.items():
             found = {document.kind for document in classifier.read(image)}
             for kind in classifier.kinds:
@@ -117,7 +135,7 @@ def speed(data: Path, model: str) -> None:
     limit_threads(1)
     from rapidocr import RapidOCR
 
-    classifier, lite = (DocumentClassifier(model, x, mode=DEFAULT_MODE) for x in ("onnx", "tflite"))
+    classifier, lite = (DocumentClassifier(model, x) for x in ("onnx", "tflite"))
     labelled = read_labels(data / "documents/test", classifier.kinds, print_error)
     pages = [load_image(path) for path, kind in labelled if kind != NO_KIND]
     readers = {"bitlens": classifier.read, "bitlens, tflite": lite.read, "RapidOCR": RapidOCR()}

@@ -2,8 +2,10 @@
 
 import contextlib
 import sys
+from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import click
 import numpy as np
@@ -41,8 +43,8 @@ def svc(data: Path) -> None:
 
     training, (unseen, labels) = _mnist(data, "train", 10_000), _mnist(data, "t10k", 2000)
     models = {"bitlens": SVC(), "scikit-learn": svm.SVC()}
-    fit = best_times({name: lambda x=x: x.fit(*training) for name, x in models.items()}, 2)
-    predict = best_times({name: lambda x=x: x.predict(unseen) for name, x in models.items()}, 2)
+    fit = best_times({name: partial(x.fit, *training) for name, x in models.items()}, 2)
+    predict = best_times({name: partial(x.predict, unseen) for name, x in models.items()}, 2)
     ours, theirs = (model.predict(unseen) for model in models.values())
     agreement = {"equal": np.mean(ours == theirs), "accuracy": np.mean(ours == labels)}
     print_figures("svc", {"fit_seconds": fit, "predict_seconds": predict} | agreement)
@@ -97,7 +99,10 @@ def characters(data: Path) -> None:
         test = known[held].features(), known[held].labels
         shipped = fit_characters(Random(0), known[~held], symbols, units)
         few = known[rng.permutation(np.flatnonzero(~held))[:4000]]
-        figures = {"held_out": int(held.sum()), "shipped_recipe": shipped.score(*test)}
+        figures: dict[str, Any] = {
+            "held_out": int(held.sum()),
+            "shipped_recipe": shipped.score(*test),
+        }
         for kind in (ELM, SaEELM):
             fits = [
                 timed(kind(small, random_state=seed).fit, few.features(), few.labels)

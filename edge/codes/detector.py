@@ -1,6 +1,5 @@
 """Finding picture codes with the SSD."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +32,7 @@ class Detector:
 
     def scan(self, frame: Pyramid) -> list[Place]:
         """Places that may be codes, likeliest first."""
-        last_scale = 1.15 * LARGEST_CODE / math.sqrt(math.prod(frame.image.shape[:2]))
+        last_scale = LARGEST_CODE / max(frame.image.shape)
         return [
             Place(place.quad * np.float32(span), place.logit)
             for level, span in scan_levels(frame, _SCAN_PIXELS, _LARGEST_SCALE, last_scale)
@@ -70,7 +69,8 @@ class Detector:
 
 def _groups(quads: list[np.ndarray]) -> list[list[int]]:
     """Non-maximum suppression: each quad that is kept, followed by those that it suppresses."""
-    boxes, left, groups = np.array([*map(bounding_box, quads)]), np.arange(len(quads)), []
+    boxes, left = np.array([*map(bounding_box, quads)]), np.arange(len(quads))
+    groups: list[list[int]] = []
     while len(left) and len(groups) < _MOST_PLACES:
         is_same = box_overlaps(boxes[left[0]], boxes[left]) > _SAME_PLACE
         is_same[0] = True

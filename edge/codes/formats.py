@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from zxingcpp import AllReadable, BarcodeFormat, barcode_formats_list
+from zxingcpp import AllReadable, BarcodeFormat, BarcodeFormats, barcode_formats_list
 
 from bitlens.edge.errors import InputError
 
 PICTURE = "picture"
-_BARCODES = {x.name.lower(): x for x in barcode_formats_list(AllReadable)} | {
+_BARCODES = {x.name.lower(): x for x in barcode_formats_list(BarcodeFormats(AllReadable))} | {
     "qr": BarcodeFormat.QRCode,
     "1d": BarcodeFormat.AllLinear,
     "barcodes": AllReadable,

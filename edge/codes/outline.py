@@ -37,8 +37,8 @@ def fit_outline(frame: Pyramid, quad: np.ndarray) -> np.ndarray:
     rows = slice(start, start + len(_SHIFTS) + len(_PROFILE))
     columns = slice(_MARGIN * _ZOOM, -_MARGIN * _ZOOM)
     strips = np.hstack([np.rot90(grey, turn)[rows, columns] for turn in range(4)])
-    bands = cv2.resize(np.float32(strips), (4 * _BANDS, len(strips)), interpolation=cv2.INTER_AREA)
-    edges = cv2.filter2D(bands, -1, _PROFILE, anchor=(0, 0))[: len(_SHIFTS)]
+    bands = cv2.resize(strips, (4 * _BANDS, len(strips)), interpolation=cv2.INTER_AREA)
+    edges = cv2.filter2D(bands, cv2.CV_32F, _PROFILE, anchor=(0, 0))[: len(_SHIFTS)]
     # The root lets a line that is faint all along beat one that is strong in part.
     edges = np.sqrt(np.maximum(edges, 0)).reshape(-1, 4, _BANDS).swapaxes(1, 2).reshape(-1, 4)
     fits = (_lines() @ edges).reshape(len(_SHIFTS), len(_SHIFTS), 4)

@@ -12,7 +12,7 @@ from bitlens.edge.codes.decoder import decode
 from bitlens.edge.codes.detector import TASK, Detector, Place
 from bitlens.edge.codes.formats import PICTURE, parse_formats
 from bitlens.edge.codes.outline import fit_outline
-from bitlens.edge.geometry import Corners, Pyramid, as_corners, bounding_box, box_overlaps
+from bitlens.edge.geometry import Corners, Pyramid, as_corners, bounding_box, box_overlaps, image_quad
 from bitlens.edge.images import ImageLike, load_image
 from bitlens.edge.model import DEFAULT, Model
 
@@ -71,6 +71,9 @@ class CodeScanner:
                 attempts = (decode(frame, quad) for quad in self._outlines(frame, place))
                 if (result := next(filter(None, attempts), None)) and is_new(result[1]):
                     found.append(result)
+        # A code's own file has no margin by which to know it.
+        if not found and (result := decode(frame, image_quad(frame.image))):
+            found.append(result)
         return [Code(x, x.decode(errors="replace"), PICTURE, as_corners(quad)) for x, quad in found]
 
     def _outlines(self, frame: Pyramid, place: Place) -> Iterator[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from bitlens.edge.model import model_card, write_folder
 
 _MOST_DISTORTED, _MOST_PLAIN = 6000, 3000
 _MOST_COPIES = 20
-_SEARCH_SAMPLES = 1500
-_C_RANGE = (1.0, 300.0)  # ties go to the smaller C, and below 1 nearly every sample is kept
+# Ties go to the smaller C, and below 1 nearly every sample would be kept as a support vector.
+_SEARCH: dict[str, Any] = {"C_range": (1.0, 300.0), "cv": 3, "max_samples": 1200, "patience": 3}
 
 
 def svm_samples(engine: Engine, samples: Samples, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -31,8 +32,7 @@ def svm_samples(engine: Engine, samples: Samples, seed: int) -> tuple[np.ndarray
 
 
 def tune_svm(features: np.ndarray, labels: np.ndarray, seed: int) -> SVC:
-    search = ParticleSwarmSearch(C_range=_C_RANGE, max_samples=_SEARCH_SAMPLES, random_state=seed)
-    return search.fit(features, labels).best_estimator_
+    return ParticleSwarmSearch(**_SEARCH, random_state=seed).fit(features, labels).best_estimator_
 
 
 def refit(reader: DigitReader, samples: Samples, seed: int) -> SVC:

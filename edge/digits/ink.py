@@ -51,8 +51,8 @@ def _paper(small: np.ndarray) -> np.ndarray | None:
 
     widest = max(3, min(min(small.shape) // 2, max(small.shape) // 3))
     depth = cv2.subtract(closed(widest), small).max()
-    steepest = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).max()
-    if steepest < _LEAST_STEEPNESS * depth:
+    rises = cv2.morphologyEx(cv2.blur(small, (2, 2)), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    if rises.max() < max(_LEAST_STEEPNESS * depth, _LEAST_CONTRAST):
         return None
     side = 3
     while 3 * side < widest and cv2.subtract(closed(side), small).max() < 0.6 * depth:

@@ -19,7 +19,7 @@ TASK = "documents"
 MODES = ("picture", "strong", "weak", "picture+strong", "picture+weak")
 DEFAULT_MODE = MODES[-1]
 _LEAST_SCORE = 0.5
-_DOCUMENT_PIXELS, _WHOLE_PIXELS = 380_000, 1_000_000  # at which text is sought
+DOCUMENT_PIXELS, WHOLE_PIXELS = 380_000, 1_000_000  # at which text is sought
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ class DocumentClassifier:
             for kind, sighting in self._scorer.sightings(pixels, _LEAST_SCORE).items():
                 if kind in self._rules:
                     rule = self._rules[kind].get(strength)
-                    documents += self._judged(sighting, {kind: rule}, _DOCUMENT_PIXELS)
+                    documents += self._judged(sighting, {kind: rule}, DOCUMENT_PIXELS)
             # The network cannot suggest a kind that a user added, so its words must be enough.
             by_words = {kind: "strong" for kind in by_words if kind not in self._scorer.kinds}
         if by_words:
             rules = {kind: self._rules[kind].get(each) for kind, each in by_words.items()}
-            documents += self._judged(Sighting(1.0, pixels), rules, _WHOLE_PIXELS)
+            documents += self._judged(Sighting(1.0, pixels), rules, WHOLE_PIXELS)
         return sorted(documents, key=lambda document: -document.confidence)
 
     def _judged(self, seen: Sighting, rules: dict[str, Rule | None], pixels: int) -> list[Document]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from bitlens.edge.engines import softmax
 from bitlens.edge.plates.region import Region
 
 BLANK = 0  # symbol i of the alphabet is class i + 1
@@ -63,8 +64,7 @@ class Grammar:
         }
 
     def _steps(self, logits: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
-        chances = np.exp(logits - logits.max(axis=1, keepdims=True))
-        chances /= chances.sum(axis=1, keepdims=True)
+        chances = softmax(logits)
         if chances.max(axis=1).prod() < _LEAST_CHANCE / 4:
             return [(0.0, [])]  # even the best path is noise, and noise is slow to search
         options: dict[int, list[tuple[str, float]]] = defaultdict(list)

@@ -41,7 +41,7 @@ class ClassifyTask:
 
 def _varied(rng: Random, image: np.ndarray) -> np.ndarray:
     side = len(image)
-    matrix = cv2.getRotationMatrix2D(
+    matrix: np.ndarray = cv2.getRotationMatrix2D(
         (side / 2,) * 2, rng.gauss(0, 4), math.exp(rng.gauss(0.03, 0.08))
     )
     matrix[:, 2] += [rng.gauss(0, 0.04 * side) for _ in range(2)]
