@@ -18,7 +18,7 @@ from bitlens.edge.learn import SVC
 from bitlens.edge.timing import summarise, timed
 
 _model_option = click.option("--model", default="default")
-_steps_option = click.option("--steps", default=700, help="Of training.")
+_steps_option = click.option("--steps", default=800, help="Of training.")
 
 
 @click.group(chain=True)

@@ -12,7 +12,14 @@ from bitlens.edge.codes.decoder import decode
 from bitlens.edge.codes.detector import TASK, Detector, Place
 from bitlens.edge.codes.formats import PICTURE, parse_formats
 from bitlens.edge.codes.outline import fit_outline
-from bitlens.edge.geometry import Corners, Pyramid, as_corners, bounding_box, box_overlaps, image_quad
+from bitlens.edge.geometry import (
+    Corners,
+    Pyramid,
+    as_corners,
+    bounding_box,
+    box_overlaps,
+    image_quad,
+)
 from bitlens.edge.images import ImageLike, load_image
 from bitlens.edge.model import DEFAULT, Model
 
