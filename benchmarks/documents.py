@@ -138,12 +138,13 @@ def speed(data: Path, model: str) -> None:
     classifier, lite = (DocumentClassifier(model, x) for x in ("onnx", "tflite"))
     labelled = read_labels(data / "documents/test", classifier.kinds, print_error)
     pages = [load_image(path) for path, kind in labelled if kind != NO_KIND]
-    readers = {"bitlens": classifier.read, "bitlens, tflite": lite.read, "RapidOCR": RapidOCR()}
-    figures = {}
-    for name, read in readers.items():
+    ours: dict[str, Any] = {"bitlens": classifier.read, "bitlens, tflite": lite.read}
+    figures, photos = {}, _photos(data)
+    for name, read in (ours | {"RapidOCR": RapidOCR()}).items():
         read(pages[0])
         figures[name] = summarise([timed(read, page)[1] for page in pages])
-    figures["no document"] = summarise([timed(classifier.read, x)[1] for x in _photos(data)])
+    for name, read in ours.items():
+        figures[f"{name}, no document"] = summarise([timed(read, x)[1] for x in photos])
     sizes = {name: classifier.model.byte_count(name) for name in ("onnx", "tflite")}
     print_figures("speed", figures | {"bytes": sizes})
 

@@ -88,7 +88,7 @@ class _AlignedBuffer(schema.BufferT):
     """The schema asks for 16-byte alignment, which its generated Python does not apply."""
 
     def Pack(self, builder: flatbuffers.Builder) -> int:
-        builder.Prep(16, len(self.data))
+        builder.Prep(16, len(self.data))  # type: ignore[arg-type, unused-ignore]
         return super().Pack(builder)
 
 
@@ -233,6 +233,7 @@ class _Writer:
     def _conv(
         self, node: Conv, source: int, weights: np.ndarray, scales: np.ndarray | None, fused: int
     ) -> int:
+        options: Any
         if node.groups > 1 and weights.shape[3] == 1:
             code, weights, axis = _OPERATORS.DEPTHWISE_CONV_2D, weights.transpose(3, 1, 2, 0), 3
             options = schema.DepthwiseConv2DOptionsT(depthMultiplier=len(node.bias) // node.groups)

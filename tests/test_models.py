@@ -7,11 +7,15 @@ import pytest
 import torch
 
 from bitlens import PlateReader
+from bitlens.edge.codes.anchors import SHALLOW_MAPS
 from bitlens.edge.errors import ModelError
 from bitlens.edge.model import Model
 from bitlens.edge.plates.grammar import Grammar
 from bitlens.export.checking import export_graph
 from bitlens.export.folder import read_graphs
+from bitlens.quant.codes.task import Ssd
+from bitlens.quant.digits.task import DigitNetwork
+from bitlens.quant.documents import training as documents
 from bitlens.quant.layers import as_input
 from bitlens.quant.lowering import lower
 from bitlens.quant.plates.clutter import Clutter
@@ -23,12 +27,18 @@ from bitlens.quant.weights import load_model_weights
 from helpers import REGION, renderer
 
 SHIPPED = Model()
+NETWORKS = {
+    "plates": lambda bits: build_networks(REGION, bits),
+    "digits": lambda bits: {"features": DigitNetwork(bits)},
+    "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits)},
+    "documents": documents.build_networks,
+}
 
 
-@pytest.fixture(scope="module")
-def networks():
-    networks = build_networks(REGION, Bits.parse(SHIPPED.metadata["bits"]))
-    load_model_weights(networks, SHIPPED)
+def shipped_networks(task):
+    model = Model(task)
+    networks = torch.nn.ModuleDict(NETWORKS[task](Bits.parse(model.metadata["bits"])))
+    load_model_weights(networks, model)
     return networks.eval()
 
 
@@ -38,16 +48,26 @@ def test_the_default_model_is_small_and_four_bit_inside():
         assert {conv.weight_bits for conv in [*graph.convolutions()][1:-1]} == {4}
 
 
-def test_the_shipped_weights_give_the_shipped_networks(networks):
-    for name, graph in read_graphs(SHIPPED).items():
+@pytest.mark.parametrize(
+    ("name", "limit"), [("digits", 300_000), ("codes", 300_000), ("documents", 3_000_000)]
+)
+def test_the_other_models_are_small(name, limit):
+    assert 0 < sum(map(Model(name).byte_count, ("onnx", "npz"))) <= limit
+
+
+@pytest.mark.parametrize("task", NETWORKS)
+def test_the_shipped_weights_give_the_shipped_networks(task):
+    model, networks = Model(task), shipped_networks(task)
+    for name, graph in read_graphs(model).items():
         again = lower(networks[name], graph.input_shape, graph.resizable)
         for ours, shipped in zip(again.convolutions(), graph.convolutions(), strict=True):
             assert (ours.weights == shipped.weights).mean() > 0.999  # tanh differs by processor
             np.testing.assert_allclose(ours.multiplier, shipped.multiplier, rtol=1e-4)
-        assert len(export_graph(graph, "tflite")) == len(SHIPPED.read(f"{name}.tflite"))
+        assert len(export_graph(graph, "tflite")) == len(model.read(f"{name}.tflite"))
 
 
-def test_the_trained_reader_and_its_export_read_the_same(networks, engine):
+def test_the_trained_reader_and_its_export_read_the_same(engine):
+    networks = shipped_networks("plates")
     maker, rng, grammar = StripMaker(Split(), renderer(), Clutter([])), Random(0), Grammar(REGION)
     strips = np.stack([maker.rendered(rng, valid_only=True)[0] for _ in range(200)])
     with torch.no_grad():

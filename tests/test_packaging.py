@@ -36,7 +36,7 @@ def test_imports_point_one_way(package):
     assert [entry for entry in imported if f"{entry[1]}.".startswith(prefixes)] == []
 
 
-def test_the_wheel_and_a_git_url_install_and_read_a_plate_without_torch(tmp_path):
+def test_the_wheel_and_a_git_url_install_and_run_every_pipeline_without_torch(tmp_path):
     def run(*command, cwd=tmp_path, check=True):
         environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
         result = subprocess.run(
@@ -60,10 +60,15 @@ def test_the_wheel_and_a_git_url_install_and_read_a_plate_without_torch(tmp_path
     run(programs / "pip", "wheel", "--no-deps", source, "-w", "wheels")
     run(programs / "pip", "install", *tmp_path.glob("wheels/*.whl"))
     assert EXAMPLE_TEXT in run(programs / "bitlens", "plates", "car.jpg", "--draw", "drawn")
+    assert "京" in run(programs / "bitlens", "plates", "car.jpg", "--model", "classic")
+    run(programs / "bitlens", "make-code", "car.jpg", "table 12", "-o", "code.png")
+    assert "table 12" in run(programs / "bitlens", "codes", "code.png")
+    for task in ("digits", "documents"):
+        assert f'"{task}": [' in run(programs / "bitlens", task, "car.jpg", "--json")
     assert "FPS" in run(programs / "bitlens", "bench", "--seconds", "0.1")
     assert "MMAC" in run(programs / "bitlens", "info")
     assert "torch" not in run(programs / "pip", "list")
-    assert list(tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/plates.safetensors"))
+    assert len([*tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/*")]) == 4
     for command, extra in (
         ("train plates . -o out", "[train]"),
         ("gate demo", "[gate]"),

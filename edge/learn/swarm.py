@@ -160,7 +160,10 @@ class ParticleSwarmSearch(Classifier):
             C, gamma = setting(place)
             return accuracy(C, gamma), -C
 
-        places, top_speed = rng.uniform(low, high, (self.n_particles, 2)), _TOP_SPEED * (high - low)
+        # A Latin hypercube: accuracy is flat over much of the plane, so none may go unseen.
+        strata = np.column_stack([rng.permutation(self.n_particles) for _ in range(2)])
+        places = low + (strata + rng.random(strata.shape)) / self.n_particles * (high - low)
+        top_speed = _TOP_SPEED * (high - low)
         speeds, own_bests, history = rng.uniform(-1, 1, places.shape) * top_speed, places, []
         for _ in tqdm(range(self.max_iter), "swarm", delay=5, leave=False, disable=None):
             own_bests = np.array(
