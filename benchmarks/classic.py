@@ -34,7 +34,7 @@ def main(photos: Path, model: str) -> None:
     """Where PHOTOS' labels have no corners, the default model's read of that text gives them."""
     reader, reference = PlateReader(model), PlateReader()
     score, counts, seconds = Score(), Counter[str](), []
-    if reader.classic is None:
+    if not isinstance(reader.pipeline, ClassicPipeline):
         raise click.UsageError(f"{model} is not a classic model")
     for labelled in tqdm(read_labels(photos, reader.region, print_error), disable=None):
         image = load_image(labelled.path)
@@ -45,7 +45,7 @@ def main(photos: Path, model: str) -> None:
         for label in labelled.labels:
             quad = known.get(label.text[1:]) if label.corners is None else label.corners
             if quad is not None:
-                counts += _stages(reader.classic, image, label.text, quad)
+                counts += _stages(reader.pipeline, image, label.text, quad)
     figures = {"plates": score.plates, "accuracy": score.accuracy, "misread": score.misread}
     rates = {name: counts[name] / counts["placed"] for name in ("located", "segmented")}
     print_figures("classic", figures | {"placed": counts["placed"]} | rates | summarise(seconds))

@@ -9,34 +9,38 @@ import time
 from pathlib import Path
 from typing import Any
 
-_REPEATS = 5
+_REPEATS = 3
 
 
-def measure(name: str, model: str, threads: int, pictures: list[Path]) -> dict[str, Any]:
+def measure(address: str, threads: int, pictures: list[Path]) -> dict[str, Any]:
     """Seconds from process start to the first picture's result; memory after all of them."""
     runs = []
     for repeat in range(_REPEATS):
         shown = map(str, pictures if repeat == 0 else pictures[:1])
-        command = [sys.executable, "-m", __name__, name, model, str(threads), *shown]
+        command = [sys.executable, "-m", __name__, address, str(threads), *shown]
         started = time.time()
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         runs.append(json.loads(output.splitlines()[-1]))
         runs[-1]["seconds"] = runs[-1]["first_result_at"] - started
-    return _size(name, model, runs[0]["files"]) | {
+    return _size(address, runs[0]["files"]) | {
         "start_seconds": statistics.median(run["seconds"] for run in runs),
         "peak_memory_mb": runs[0]["peak_memory_mb"],
     }
 
 
-def _size(name: str, model: str, files: list[str]) -> dict[str, int | None]:
+def _size(address: str, files: list[str]) -> dict[str, int | None]:
     import onnx
 
     from bitlens.edge.model import Model
 
-    if name.startswith("bitlens:"):
+    if address.startswith("bitlens:"):
+        _, engine, model = address.split(":", 2)
         own = Model(model, "plates")
         parameters = sum(network["parameters"] for network in own.metadata["networks"].values())
-        return {"parameters": parameters, "bytes": own.byte_count(name.split(":")[1])}
+        return {
+            "parameters": parameters or None,
+            "bytes": sum(map(own.byte_count, (engine, "npz"))),
+        }
     tensors = []
     for graph in (onnx.load(path).graph for path in set(files)):
         tensors += [*graph.initializer]
@@ -47,13 +51,13 @@ def _size(name: str, model: str, files: list[str]) -> dict[str, int | None]:
     }
 
 
-def _run_child(name: str, model: str, threads: str, *pictures: str) -> None:
+def _run_child(address: str, threads: str, *pictures: str) -> None:
     from benchmarks import contenders
     from bitlens.edge.images import load_image
     from bitlens.edge.timing import peak_memory_mb
 
-    files = [] if name.startswith("bitlens:") else contenders.limit_threads(int(threads))
-    read = contenders.load(name, model, int(threads))
+    files = [] if address.startswith("bitlens:") else contenders.limit_threads(int(threads))
+    read = contenders.load(address, int(threads))
     contenders.attempt(read, load_image(pictures[0]))
     first_result_at = time.time()
     for picture in pictures[1:]:

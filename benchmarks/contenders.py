@@ -1,26 +1,31 @@
 """The readers under test, each as one function from a BGR array to its reads."""
 
 import importlib
+import inspect
 import os
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
 # A read is a text, or (text, confidence, corners).
 Read = Callable[[np.ndarray], Iterable[Any]]
-OWN = ("bitlens:onnx", "bitlens:tflite")
 AGENTCLPR = "benchmarks.agentclpr_peer:read"
 
 
-def load(name: str, model: str, threads: int) -> Read:
-    """`bitlens:ENGINE`, or a peer as `module:function`."""
-    module, _, function = name.partition(":")
-    if module != "bitlens":
+def own(model: str, engine: str) -> str:
+    return f"bitlens:{engine}:{model}"
+
+
+def load(address: str, threads: int) -> Read:
+    """What `own` gives, or a peer as `module:function`."""
+    module, function, *model = address.split(":", 2)
+    if not model:
         return getattr(importlib.import_module(module), function)
     from bitlens import PlateReader
 
-    reader = PlateReader(model, function, threads)
+    reader = PlateReader(model[0], function, threads)
     return lambda image: [(x.text, x.confidence, x.corners) for x in reader.read(image)]
 
 
@@ -33,8 +38,9 @@ def limit_threads(threads: int) -> list[str]:
     import onnxruntime
 
     cv2.setNumThreads(threads)
-    original, opened = onnxruntime.InferenceSession.__init__, []
+    original, opened = inspect.unwrap(onnxruntime.InferenceSession.__init__), []
 
+    @wraps(original)
     def limited(self: Any, model: Any, sess_options: Any = None, *args: Any, **kwargs: Any) -> None:
         options = sess_options or onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1

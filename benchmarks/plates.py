@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.contenders import OWN, Read, attempt
+from benchmarks.contenders import Read, attempt
 from benchmarks.figures import unzipped
 from bitlens.edge.commands import EXAMPLE
 from bitlens.edge.console import print_error
@@ -63,12 +63,13 @@ def compare(readers: dict[str, Read], test_set: TestSet) -> dict[str, dict[str, 
                 seconds[name].append(elapsed)
     plates = {name: [_plates(result or []) for result in results[name]] for name in readers}
     texts = {name: [{x.text for x in found} for found in plates[name]] for name in readers}
+    first_texts = next(iter(texts.values()))
     return {
         name: summarise(seconds[name])
         | _accuracy(test_set, plates[name])
         | {
             "crashes": results[name].count(None),
-            "same_text_as_onnx": np.mean([*map(set.__eq__, texts[name], texts[OWN[0]])]).item(),
+            "same_text_as_first": np.mean([*map(set.__eq__, texts[name], first_texts)]).item(),
         }
         for name in readers
     }

@@ -81,6 +81,7 @@ cli = _LazyGroup(
                 "classic": _Lazy(
                     "quant.classic.training:train", "The classic plate model, without torch."
                 ),
+                "joint": _Lazy("quant.joint.training:train", "The joint plate network.", "train"),
                 "codes": _Lazy("quant.codes.training:train", "The picture-code detector.", "train"),
                 "documents": _Lazy(
                     "quant.documents.training:train", "The three document networks.", "train"

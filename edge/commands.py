@@ -10,7 +10,7 @@ import click
 import bitlens
 from bitlens.edge.console import json_option, model_options, print_json, printable
 from bitlens.edge.errors import ModelError
-from bitlens.edge.model import DEFAULT, METADATA_FILE, Model
+from bitlens.edge.model import DEFAULT, METADATA_FILE, SUFFIXES, Model
 from bitlens.edge.sources import frames
 from bitlens.edge.timing import describe_machine, peak_memory_mb, summarise, timed
 
@@ -25,15 +25,20 @@ _PIPELINES = {
 _MOST_BENCH_BYTES = 64_000_000  # of decoded frames, which a small board must hold
 
 
+def open_pipeline(model: str, engine: str, threads: int) -> Any:
+    """The reader for a model's own task."""
+    if (task := Model(model).metadata["task"]) not in _PIPELINES:
+        raise ModelError(f"{model}: a model for {task}, which this bitlens cannot run")
+    return getattr(bitlens, _PIPELINES[task])(model, engine, threads)
+
+
 @click.command()
 @click.argument("model", default=DEFAULT)
 @json_option
 def info(model: str, as_json: bool) -> None:
     """Show a model's parameters, bit widths, arithmetic and bytes."""
     opened = Model(model)
-    sizes = {
-        file_format: opened.byte_count(file_format) for file_format in ("onnx", "tflite", "npz")
-    }
+    sizes = {file_format: opened.byte_count(file_format) for file_format in SUFFIXES}
     if as_json:
         print_json(opened.metadata | {"folder": str(opened.folder), "bytes": sizes})
         return
@@ -70,9 +75,7 @@ def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
     It reads the first frames of SOURCE again and again, or a bundled picture of a car. The model
     decides the task: try --model codes, documents or digits.
     """
-    if (task := Model(options["model"]).metadata["task"]) not in _PIPELINES:
-        raise ModelError(f"{options['model']}: a model for {task}, which this bitlens cannot run")
-    reader, images = getattr(bitlens, _PIPELINES[task])(**options), []
+    reader, images = open_pipeline(**options), []
     for frame in frames(source):
         images.append(frame.image)
         reader.read(frame.image)  # the first read of each size prepares the engine
@@ -85,7 +88,8 @@ def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
             break
     figures, memory, machine = summarise(latencies), peak_memory_mb(), describe_machine()
     if as_json:
-        print_json(options | figures | {"peak_memory_mb": memory, "machine": machine})
+        case = options | {"model": reader.model.folder.resolve().name, "input": Path(source).name}
+        print_json(case | figures | {"peak_memory_mb": memory, "machine": machine})
         return
     click.echo(f"{machine}; engine {options['engine']}, threads {options['threads']}")
     click.echo(

@@ -28,10 +28,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def engine_format(engine: str) -> str:
-    """The file format that `onnx`, `onnx:PROVIDER` or `tflite` runs."""
-    if engine == "tflite" or engine.partition(":")[0] == "onnx":
+    """The file format that an engine runs."""
+    if engine == "tflite" or engine.partition(":")[0] in ("onnx", "qdq"):
         return engine.partition(":")[0]
-    raise EngineError(f"unknown engine {engine!r}: use onnx, onnx:PROVIDER or tflite")
+    raise EngineError(f"unknown engine {engine!r}: use onnx[:PROVIDER], qdq[:PROVIDER] or tflite")
 
 
 def open_engine(content: bytes, engine: str = "onnx", threads: int = 1) -> Engine:
@@ -60,13 +60,16 @@ class _OnnxEngine:
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_mem_pattern = False  # it would keep a plan for every frame size ever seen
-        options.log_severity_level = 3
+        options.log_severity_level = 4  # its errors are raised as well
+        if provider != _CPU:  # or it would quietly leave the layers that it lacks to the CPU
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:
             self._session = onnxruntime.InferenceSession(
                 content, options, [provider], enable_fallback=False
             )
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise EngineError(f"{provider} cannot load the model: {one_line(error)}") from error
+            hint = "" if provider == _CPU else " (a GPU needs the qdq export and engine)"
+            raise EngineError(f"{provider} cannot run this{hint}: {one_line(error)}") from error
         if provider not in self._session.get_providers():
             raise EngineError(f"{provider} is installed but cannot run here")
         self._input = self._session.get_inputs()[0].name

@@ -14,6 +14,7 @@ FORMAT = 1
 METADATA_FILE = "model.json"
 SHIPPED_MODELS = Path(__file__).parent / "models"
 DEFAULT = "default"
+SUFFIXES = {"onnx": "onnx", "qdq": "qdq.onnx", "tflite": "tflite", "npz": "npz"}  # by file format
 _REQUIRED = {"task": str, "bits": str, "networks": dict, "files": dict}
 Value = TypeVar("Value")
 
@@ -74,7 +75,7 @@ class Model:
 
     def engine(self, network: str, engine: str, threads: int) -> Engine:
         file_format = engine_format(engine)
-        name = f"{network}.{file_format}"
+        name = f"{network}.{SUFFIXES[file_format]}"
         if name not in self.metadata["files"]:
             raise ModelError(
                 f"{self.folder}: has no {name}: write it with bitlens export --to {file_format}"
@@ -82,8 +83,10 @@ class Model:
         return open_engine(self.read(name), engine, threads)
 
     def byte_count(self, file_format: str) -> int:
-        names = [name for name in self.metadata["files"] if name.endswith(f".{file_format}")]
-        return sum(len(self.read(name)) for name in names)
+        return sum(len(self.read(name)) for name in self.files_in(file_format))
+
+    def files_in(self, file_format: str) -> list[str]:
+        return [x for x in self.metadata["files"] if x.partition(".")[2] == SUFFIXES[file_format]]
 
     def _read_metadata(self) -> dict[str, Any]:
         path = self.folder / METADATA_FILE

@@ -15,7 +15,7 @@ _TOLERANCE = 1e-3  # for float nodes, as a share of the largest output
 
 
 def export_graph(graph: Graph, file_format: str) -> bytes:
-    """The graph as `onnx` or `tflite`, checked against the reference."""
+    """The graph as `onnx`, `qdq` or `tflite`, checked against the reference."""
     module = import_extra(f"bitlens.export.{file_format}_writer", "export")
     write: Callable[[Graph], bytes] = getattr(module, f"write_{file_format}")
     content = write(graph)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from bitlens.edge.errors import ModelError, import_extra
-from bitlens.edge.model import Model, refuse_to_overwrite, write_folder
+from bitlens.edge.model import SUFFIXES, Model, refuse_to_overwrite, write_folder
 from bitlens.export.checking import export_graph
 from bitlens.export.graph import Graph
 
-FILE_FORMATS = ("onnx", "tflite")
+FILE_FORMATS = ("onnx", "qdq", "tflite")
 
 
 def write_model(
@@ -17,13 +17,13 @@ def write_model(
     graphs: dict[str, Graph],
     metadata: dict[str, Any],
     other_files: dict[str, bytes],
-    file_formats: Iterable[str] = FILE_FORMATS,
+    file_formats: Iterable[str] = ("onnx", "tflite"),
 ) -> None:
     """Export and check every graph. The folder changes only if all of that succeeds."""
     files = dict(other_files)
     for file_format in file_formats:
         for name, graph in graphs.items():
-            files[f"{name}.{file_format}"] = export_graph(graph, file_format)
+            files[f"{name}.{SUFFIXES[file_format]}"] = export_graph(graph, file_format)
     networks = {name: _summary(graph) for name, graph in graphs.items()}
     write_folder(folder, metadata | {"networks": networks}, files)
 
@@ -37,13 +37,13 @@ def convert_model(model: Model, file_format: str, folder: Path) -> None:
     """Copy a model in another format. The ONNX files always go along, as they carry the graph."""
     if not model.metadata["networks"]:
         raise ModelError(f"{model.folder}: has no networks to export: it runs on NumPy alone")
-    listed = model.metadata["files"]
     formats = {"onnx", file_format}
     if folder.resolve() == model.folder.resolve():
-        formats |= {Path(name).suffix[1:] for name in listed} & set(FILE_FORMATS)
+        formats |= {each for each in FILE_FORMATS if model.files_in(each)}
     else:
         refuse_to_overwrite(folder)
-    others = {x: model.read(x) for x in listed if Path(x).suffix[1:] not in FILE_FORMATS}
+    networks = {name for each in FILE_FORMATS for name in model.files_in(each)}
+    others = {x: model.read(x) for x in model.metadata["files"] if x not in networks}
     write_model(folder, read_graphs(model), model.metadata, others, sorted(formats))
 
 

@@ -10,7 +10,7 @@ from functools import singledispatchmethod
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from bitlens.export.graph import (
     INPUT,
@@ -41,30 +41,8 @@ _NCHW_AXES = (2, 3, 1)  # of height, width and channels
 
 
 def write_onnx(graph: Graph) -> bytes:
-    """Takes 1 × height × width × channels uint8 and gives NHWC float32."""
-    writer = _Writer(graph)
-    tensors = {INPUT: writer.operator("Transpose", INPUT, perm=_TO_NCHW)}
-    for node in graph.nodes:
-        tensors[node.name] = writer.write(node, *(tensors[name] for name in node.inputs))
-    writer.operator("Transpose", tensors[graph.output], perm=_TO_NHWC)
-    writer.nodes[-1].output[0] = "output"
-
-    shapes: list[list[int | str]] = [[1, *graph.tensor_shapes()[x]] for x in (INPUT, graph.output)]
-    if graph.resizable:
-        shapes[0][1:3], shapes[1][1:3] = ["height", "width"], ["rows", "columns"]
-    body = helper.make_graph(
-        writer.nodes,
-        "bitlens",
-        [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shapes[0])],
-        [helper.make_tensor_value_info("output", TensorProto.FLOAT, shapes[1])],
-        writer.constants,
-    )
-    model = helper.make_model(
-        body,
-        producer_name="bitlens",
-        ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-    )
+    writer = OnnxWriter(graph)
+    model = writer.model()
     helper.set_model_props(model, {GRAPH_KEY: _describe(graph, writer.arrays)})
     return model.SerializeToString()
 
@@ -85,15 +63,45 @@ def _describe(graph: Graph, arrays: dict[tuple[str, str], str]) -> str:
     return json.dumps(description, separators=(",", ":"))
 
 
-class _Writer:
+class OnnxWriter:
     """Tensors get numbers for names, because names would otherwise outweigh one-bit weights."""
 
     def __init__(self, graph: Graph) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.arrays: dict[tuple[str, str], str] = {}
-        self._producers = graph.producers()
+        self._graph, self._producers = graph, graph.producers()
         self._known: dict[tuple[object, ...], str] = {}
+
+    def model(self) -> ModelProto:
+        """Takes 1 × height × width × channels uint8 and gives NHWC float32."""
+        graph, tensors = self._graph, {INPUT: self.image(INPUT)}
+        for node in graph.nodes:
+            tensors[node.name] = self.write(node, *(tensors[name] for name in node.inputs))
+        self.operator("Transpose", tensors[graph.output], perm=_TO_NHWC)
+        self.nodes[-1].output[0] = "output"
+
+        shapes: list[list[int | str]] = [
+            [1, *graph.tensor_shapes()[name]] for name in (INPUT, graph.output)
+        ]
+        if graph.resizable:
+            shapes[0][1:3], shapes[1][1:3] = ["height", "width"], ["rows", "columns"]
+        body = helper.make_graph(
+            self.nodes,
+            "bitlens",
+            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shapes[0])],
+            [helper.make_tensor_value_info("output", TensorProto.FLOAT, shapes[1])],
+            self.constants,
+        )
+        return helper.make_model(
+            body,
+            producer_name="bitlens",
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+        )
+
+    def image(self, source: str) -> str:
+        return self.operator("Transpose", source, perm=_TO_NCHW)
 
     def operator(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = str(len(self.nodes))
@@ -148,9 +156,7 @@ class _Writer:
 
     @write.register
     def _float_conv(self, node: FloatConv, source: str) -> str:
-        per_output = self._reshape(self._array(node, "multiplier"), -1, 1, 1, 1)
-        weights = self.operator("Mul", self._weights(node), per_output)
-        bias = self._array(node, "bias")
+        weights, bias = self._float_weights(node), self._array(node, "bias")
         result = self.operator("Conv", source, weights, bias, **self._geometry(node))
         return self._bounded(node, result) if node.bounded else result
 
@@ -233,6 +239,10 @@ class _Writer:
         name = self.constant(getattr(node, field) if stored is None else stored)
         self.arrays[node.name, field] = name
         return name
+
+    def _float_weights(self, node: FloatConv) -> str:
+        per_output = self._reshape(self._array(node, "multiplier"), -1, 1, 1, 1)
+        return self.operator("Mul", self._weights(node), per_output)
 
     def _weights(self, node: Conv) -> str:
         """The weights or their levels, as floats in ONNX's order."""

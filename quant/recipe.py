@@ -1,6 +1,7 @@
 """What every `bitlens train` run does around its own data and networks."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -44,14 +45,20 @@ class Recipe:
         return {name: plain(value) for name, value in given.items()} | rates
 
 
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One stretch of a run."""
+
+    time_share: float = 1.0
+    rate_factor: float = 1.0
+
+
 @dataclass(frozen=True)
-class Part:
-    """One network of a model."""
+class Part(Stage):
+    """One network of a model. Most are trained in a stage of their own."""
 
     shape: Shape
     resizable: bool = False
-    time_share: float = 1.0
-    rate_factor: float = 1.0
 
 
 class Training:
@@ -83,19 +90,20 @@ class Training:
         if machines.is_leader():
             write_atomically(record, content)
 
-    def schedules(self, skipped: tuple[str, ...] = ()) -> dict[str, Schedule]:
-        """For each network that is to be trained."""
-        whole, counts = self._recipe.schedule, self._recipe.steps or [None] * len(self._parts)
-        steps = {
-            x: n for x, n in zip(self._parts, counts, strict=True) if n != 0 and x not in skipped
-        }
-        total = sum(self._parts[name].time_share for name in steps)
+    def schedules(
+        self, skipped: tuple[str, ...] = (), stages: Mapping[str, Stage] | None = None
+    ) -> dict[str, Schedule]:
+        """For each stage that is to be run."""
+        stages = stages or self._parts
+        whole, counts = self._recipe.schedule, self._recipe.steps or [None] * len(stages)
+        steps = {x: n for x, n in zip(stages, counts, strict=True) if n != 0 and x not in skipped}
+        total = sum(stages[name].time_share for name in steps)
         return {
             name: replace(
                 whole,
                 steps=count,
-                minutes=whole.minutes and whole.minutes * self._parts[name].time_share / total,
-                learning_rate=whole.learning_rate * self._parts[name].rate_factor,
+                minutes=whole.minutes and whole.minutes * stages[name].time_share / total,
+                learning_rate=whole.learning_rate * stages[name].rate_factor,
             )
             for name, count in steps.items()
         }

@@ -160,18 +160,23 @@ def test_the_harness_scores_a_peer_in_the_same_run(tmp_path):
     )
     for text in ("沪C12345", "京A67890"):
         save_image(tmp_path / "cars" / f"{text}.png", scene(text))
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks",
-        tmp_path / "cars",
-        "--peer",
-        "stubborn:read",
-        "--json",
-        tmp_path / "out.json",
-    ]
-    subprocess.run(command, check=True, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    results = json.loads((tmp_path / "out.json").read_text())
-    names = ["bitlens:onnx", "bitlens:tflite", "stubborn:read"]
+
+    def harness(*arguments):
+        command = [sys.executable, "-m", "benchmarks", *arguments]
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.check_output(command, cwd=ROOT, env=environment, encoding="utf-8")
+
+    saved, page, board = (tmp_path / name for name in ("out.json", "out.html", "board.json"))
+    options = ["--model=plates", "--threads=1", "--count=2", "--json", saved, "--html", page]
+    harness(tmp_path / "cars", "--peer", "stubborn:read", *options)
+    results = json.loads(saved.read_text())
+    names = ["plates:onnx", "plates:tflite", "stubborn:read"]
     assert [results["sets"]["cars"][name]["accuracy"] for name in names] == [1, 1, 0.5]
     assert np.isfinite([results["readers"][name]["start_seconds"] for name in names]).all()
+    scored = [row for row in results["matrix"] if "accuracy" in row]
+    assert {row["interface"] for row in scored} == {"api", "command", "rest"}
+    assert [row["accuracy"] for row in scored] == [1] * 12
+    assert page.read_text(encoding="utf-8").count("<img") == 2
+    board.write_text(bitlens("bench", "--seconds", 0.05, "--json").stdout)
+    (_, _, row) = harness("--compare", saved, board).splitlines()
+    assert row.startswith("| plates | onnx | 1 | api | example.jpg |")

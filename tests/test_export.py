@@ -22,6 +22,11 @@ INTEGER = [f"w{k}a{k}" for k in range(1, 9)] + ["w1a2", "w1a3", "w7a8", "w2a8", 
 WITH_FLOATS = ["float", "w4a32", "w32a4"]
 
 
+@pytest.fixture(params=["onnx", "qdq", "tflite"])
+def engine(request):
+    return request.param
+
+
 def random_images(shape, count, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (count, *shape), np.uint8)
 
@@ -194,3 +199,26 @@ def test_unsupported_layers_are_all_refused_by_name():
 
     with pytest.raises(ExportError, match=r"body\.1 \(GELU\), body\.2 \(MaxPool2d\), softmax"):
         lower(Network(), (8, 8, 3))
+
+
+@pytest.mark.parametrize("bits", ["w1a2", "w4a8", "w8a8"])
+def test_the_qdq_file_keeps_tensorrts_rules(bits):
+    graph = lower(Branches(Bits.parse(bits), "row").eval(), (16, 16, 3), resizable=True)
+    model = onnx.load_from_string(export_graph(graph, "qdq"))
+    onnx.checker.check_model(model, full_check=True)
+    constants = {x.name: onnx.numpy_helper.to_array(x) for x in model.graph.initializer}
+    makers, quantized = {node.output[0]: node for node in model.graph.node}, 0
+    assert [node.op_type for node in model.graph.node if INPUT in node.input] == ["Cast"]
+    assert np.uint8 not in [constant.dtype for constant in constants.values()]
+    for node in model.graph.node:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            scale, zero = (constants[name] for name in node.input[1:])
+            assert (scale.dtype, zero.dtype) == (np.float32, np.int8)
+            assert (scale > 0).all() and not zero.any()
+            assert [(x.name, x.i) for x in node.attribute] == [("axis", 0)] * scale.ndim
+        if node.op_type == "Conv" and node.input[1] not in constants:
+            assert {makers[name].op_type for name in node.input[:2]} == {"DequantizeLinear"}
+            weights = constants[makers[makers[node.input[1]].input[0]].input[0]]
+            assert np.abs(weights).max() <= 127 and constants[node.input[2]].dtype == np.float32
+            quantized += 1
+    assert quantized == sum(isinstance(node, IntegerConv) for node in graph.nodes)

@@ -14,6 +14,7 @@ from bitlens.edge.geometry import Pyramid, could_be_crop, image_quad, overlap, r
 from bitlens.edge.learn import SVC, SaEELM
 from bitlens.edge.model import Model
 from bitlens.edge.plates.region import Layout, Region
+from bitlens.edge.plates.sighting import Sighting
 
 METHOD = "classic"
 JUDGE = "judge"
@@ -63,9 +64,12 @@ class ClassicPipeline:
         classifiers = [SaEELM.of(model, name) for name in CLASSIFIERS]
         return cls(region, SVC.of(model, JUDGE), classifiers)
 
-    def read(self, image: np.ndarray) -> list[Reading]:
-        """Several may share a place."""
-        return [x for _, x in self.attempts(image) if x and x.confidence >= _LEAST_CONFIDENCE]
+    def read(self, image: np.ndarray) -> list[Sighting]:
+        return [
+            Sighting(x.text, x.confidence, cut.layout.folding, x.colour, cut.corners())
+            for _, x in self.attempts(image)
+            if x and x.confidence >= _LEAST_CONFIDENCE and (cut := x.segmentation)
+        ]
 
     def attempts(self, image: np.ndarray) -> Iterator[tuple[Place, Reading | None]]:
         """Each place that the judge passes, and its reading. A sure one ends the fall-backs."""

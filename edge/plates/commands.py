@@ -25,11 +25,12 @@ def plates(
     reader = PlateReader(**options)
     explain = None
     if stages:
-        if not (draw and reader.classic):
-            raise click.UsageError("--stages needs --draw and --model classic")
+        from bitlens.edge.classic.pipeline import ClassicPipeline
         from bitlens.edge.classic.stages import draw_stages
 
-        explain = partial(draw_stages, reader.classic)
+        if not (draw and isinstance(reader.pipeline, ClassicPipeline)):
+            raise click.UsageError("--stages needs --draw and --model classic")
+        explain = partial(draw_stages, reader.pipeline)
     Batch(TASK, reader.read, as_json, draw, explain).run(sources)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from bitlens.edge.geometry import overlap
 from bitlens.edge.plates.labels import Label, LabelledImage
-from bitlens.edge.plates.reader import SAME_PLACE, Plate, one_for_each_place
+from bitlens.edge.plates.reader import Plate, one_for_each_place
+from bitlens.edge.plates.sighting import SAME_PLACE
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import click
 
-from bitlens.edge.console import FOLDER
 from bitlens.quant.options import Defaults, training_command
+from bitlens.quant.plates.material import MATERIAL_OPTIONS
 from bitlens.quant.plates.training import PARTS, train_plates
 
 train = training_command(
@@ -13,8 +13,5 @@ train = training_command(
     [*PARTS],
     Defaults("w4a4", minutes=120, fine_tuning_minutes=10),
     click.Option(["--teacher"], metavar="MODEL", help="Also learn from this model's outputs."),
-    click.Option(
-        ["--glyphs"], type=FOLDER, help="Render plates from these glyphs, not from fonts."
-    ),
-    click.Option(["--negatives"], type=FOLDER, help="Pictures that hold no plate."),
+    *MATERIAL_OPTIONS,
 )

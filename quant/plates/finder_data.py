@@ -9,6 +9,7 @@ import numpy as np
 
 from bitlens.edge.geometry import box_quad, halve, image_quad, overlap, quad_size, within
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, LARGEST_PLATE, SMALLEST_PLATE
+from bitlens.edge.plates.region import Style
 from bitlens.quant import camera
 from bitlens.quant.backdrops import random_colour, shapes
 from bitlens.quant.pasting import paste
@@ -26,6 +27,8 @@ class Target:
     quad: np.ndarray
     folding: str
     colour: str | None  # None where it is not known
+    text: str
+    style: Style | None = None  # of a rendered plate
     exact: bool = True  # whether the corners are the plate's own
     whole: bool = True  # a plate that is cut off counts neither as found nor as false
     grey: bool = False
@@ -105,7 +108,7 @@ class CollageMaker:
         """Put a car or a bare plate in the tile."""
         scene = rng.choice(self._scenes) if self._scenes and rng.random() < 0.92 else None
         plates = rng.sample(scene.plates, len(scene.plates)) if scene else []
-        targets = [Target(plate.quad, plate.folding, plate.colour) for plate in plates]
+        targets = [Target(plate.quad, plate.folding, plate.colour, plate.text) for plate in plates]
         place = targets[0].quad if targets else box_quad(0, 0, 88, 28)
         swap = None
         if not scene or rng.random() < 0.5:
@@ -133,26 +136,23 @@ class CollageMaker:
         if self._crops and rng.random() < 0.15:
             crop: Picture = rng.choice(self._crops)
             quad = within(place, box_quad(-0.03, -0.08, 1.03, 1.08))
-            return crop.image, Target(quad, crop.plates[0].folding, None, exact=False)
+            (real,) = crop.plates
+            return crop.image, Target(quad, real.folding, None, real.text, exact=False)
         style = self._renderer.random_style(rng)
         if rng.random() < 0.5:  # real scenes already supply the common styles
             style = rng.choice(self._renderer.region.styles)
-        plate = self._renderer.draw(rng, style, self._renderer.random_text(rng, style))
+        plate = self._renderer.draw(rng, style, text := self._renderer.random_text(rng, style))
         plate = cv2.convertScaleAbs(plate, alpha=rng.uniform(0.4, 1), beta=rng.uniform(0, 45))
         plate = camera.blur(rng, plate, rng.uniform(0, 1.2))
         quad = covering_quad(place, style.layout)
-        return plate, Target(quad, style.layout.folding, style.colour)
+        return plate, Target(quad, style.layout.folding, style.colour, text, style)
 
     def _placement(self, rng: Random, quad: np.ndarray, tile: np.ndarray) -> np.ndarray:
         """An affine map that puts the quad in the tile, at a size that the finder must know."""
         room = np.array(tile.shape[1::-1])
         slope = math.degrees(math.atan2(*(quad[1] - quad[0] + quad[2] - quad[3])[::-1]))
-        if rng.random() < 0.35:
-            width, degrees = CLOSE_LOOK_PLATE * math.exp(rng.gauss(0, 0.15)), rng.gauss(0, 5)
-        else:
-            width = camera.log_uniform(rng, SMALLEST_PLATE, LARGEST_PLATE * 1.2)
-            degrees = rng.gauss(0, rng.choice((4, 10, 20)))
-        scale = min(width, LARGEST_PLATE) / quad_size(quad)[0]
+        width, degrees = self._width_and_turn(rng)
+        scale = width / quad_size(quad)[0]
         affine = _pose(rng, scale, degrees - slope, skew=rng.choice((1, 1, 1, 2.2)))
         affine *= min(1.0, (room / np.ptp(_moved(quad, affine), axis=0)).min())
         posed = _moved(quad, affine)
@@ -160,6 +160,14 @@ class CollageMaker:
         spot = np.array([min(1, max(0, rng.gauss(0.5, 0.3))) for _ in range(2)])
         affine[:, 2] = slack * spot - posed.min(axis=0)
         return affine
+
+    def _width_and_turn(self, rng: Random) -> tuple[float, float]:
+        if rng.random() < 0.35:
+            width, degrees = CLOSE_LOOK_PLATE * math.exp(rng.gauss(0, 0.15)), rng.gauss(0, 5)
+        else:
+            width = camera.log_uniform(rng, SMALLEST_PLATE, LARGEST_PLATE * 1.2)
+            degrees = rng.gauss(0, rng.choice((4, 10, 20)))
+        return min(width, LARGEST_PLATE), degrees
 
     def _cut_tightly(self, rng: Random, tile: np.ndarray, quad: np.ndarray) -> None:
         """Leave only a box around the plate: a crop, with the padding that the runtime adds."""

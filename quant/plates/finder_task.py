@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bitlens.edge.geometry import quad_size
+from bitlens.edge.geometry import UNIT_SQUARE, quad_size
 from bitlens.edge.plates import finder_map
 from bitlens.edge.plates.finder_map import CORNERS, OFFSET_UNIT, SCORE, STRIDE
 from bitlens.edge.plates.region import Region
@@ -24,14 +24,18 @@ _NEAR_REACH = 1.3  # cells this near are neither right nor wrong to fire
 
 
 @dataclass
-class _Cells:
+class Cells:
     """Every cell's output beside the plate nearest to it."""
 
     outputs: Tensor
     plates: Tensor
     positive: Tensor
     near: Tensor
-    corner_errors: Tensor  # in pixels
+    corners: Tensor  # in pixels
+
+    @property
+    def corner_errors(self) -> Tensor:
+        return (self.corners - self.plates[:, :_WIDTH]).abs()
 
 
 class FinderTask:
@@ -88,8 +92,9 @@ class FinderTask:
         }
 
     def _collages(self, maker: CollageMaker, rng: Random, count: int) -> tuple[np.ndarray, ...]:
-        plates = np.zeros((count, _MOST_PLATES, _COLOUR + 1), np.float32)
-        plates[:, :, :_WIDTH] = -1000  # unused rows are far from every cell
+        # Unused rows are far from every cell.
+        nowhere = Target(UNIT_SQUARE - 1000, next(iter(self._region.foldings)), None, "")
+        plates = np.tile(np.array(self._row(nowhere), np.float32), (count, _MOST_PLATES, 1))
         images = []
         for rows in plates:
             image, targets = maker.sample(rng)
@@ -110,7 +115,7 @@ class FinderTask:
             colours.index(None) if target.grey else colour,
         ]
 
-    def _match(self, outputs: Tensor, plates: Tensor) -> _Cells:
+    def _match(self, outputs: Tensor, plates: Tensor) -> Cells:
         count, _, rows, columns = outputs.shape
         axes = (torch.arange(size, device=outputs.device) for size in (columns, rows))
         centres = (torch.stack(torch.meshgrid(*axes, indexing="xy"), 2).view(-1, 2) + 0.5) * STRIDE
@@ -122,10 +127,10 @@ class FinderTask:
         distances = distances.flatten() / STRIDE
         flat = outputs.permute(0, 2, 3, 1).flatten(0, 2)
         corners = flat[:, CORNERS] * OFFSET_UNIT + centres.repeat(count, 4)
-        return _Cells(
+        return Cells(
             flat,
             matched,
             (distances < _CENTRE_REACH) & (matched[:, _WHOLE] > 0),
             distances < _NEAR_REACH,
-            (corners - matched[:, :_WIDTH]).abs(),
+            corners,
         )

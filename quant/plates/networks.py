@@ -35,6 +35,8 @@ def build_finder(region: Region, bits: Bits) -> nn.Sequential:
 def build_reader(region: Region, bits: Bits) -> nn.Sequential:
     """CTC logits for a strip. Each of 16 columns gives two steps, so 66666 has room for blanks."""
     outer = bits.at_least(6, 8)
+    # At six bits, the head would be a sixth of a one-bit model's bytes.
+    head = bits.at_least(min(6, 2 * (bits.weights or 6)), 8)
     return nn.Sequential(
         ConvBlock(1, 32, outer, kernel=4, stride=2, padding=1),
         ConvBlock(32, 32, bits),
@@ -45,7 +47,7 @@ def build_reader(region: Region, bits: Bits) -> nn.Sequential:
         ConvBlock(96, 96, bits),
         ConvBlock(96, 192, bits, kernel=(4, 1), padding=0),
         ConvBlock(192, 192, bits, kernel=(1, 3)),
-        Head(192, STEPS_PER_COLUMN * (len(region.alphabet) + 1), outer),
+        Head(192, STEPS_PER_COLUMN * (len(region.alphabet) + 1), head),
     )
 
 

@@ -27,9 +27,15 @@ def _paint(image: np.ndarray, mask: np.ndarray, colour: np.ndarray) -> np.ndarra
 
 
 class PlateRenderer:
-    """Makes up plate texts and draws them, at `scale` pixels a millimetre."""
+    """Makes up plate texts and draws them, at `scale` pixels a millimetre.
 
-    def __init__(self, region: Region, glyphs: Glyphs, scale: float = 0.5) -> None:
+    `irregular_share` of the plain ones have their characters closer than the standard says.
+    """
+
+    def __init__(
+        self, region: Region, glyphs: Glyphs, scale: float = 0.5, irregular_share: float = 0.25
+    ) -> None:
+        self._irregular_share = irregular_share
         self.region, self._glyphs, self._scale = region, glyphs, scale
         self._shares = [style.share for style in region.styles]
 
@@ -83,7 +89,7 @@ class PlateRenderer:
         shapes = self.region.shapes_of(text.replace(" ", ""))
         # Not every plate keeps to the standard, and the reader must read, not count places.
         is_plain = not layout.emblem and "accents" not in self.region.colours[style.colour]
-        pitch = rng.uniform(0.88, 1) if is_plain and rng.random() < 0.25 else 1
+        pitch = rng.uniform(0.88, 1) if is_plain and rng.random() < self._irregular_share else 1
         shift = rng.random() * (1 - pitch) * layout.size[0]
         cells = [(x * pitch + shift, y, wide * pitch, tall) for x, y, wide, tall in cells]
         for mask, cell in zip(

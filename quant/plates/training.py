@@ -1,23 +1,18 @@
 """From labelled pictures to a plate model folder."""
 
-import difflib
-from functools import cache
 from pathlib import Path
 from random import Random
 
-import numpy as np
-
-from bitlens.edge.errors import InputError, Report
+from bitlens.edge.errors import ModelError, Report
 from bitlens.edge.model import DEFAULT, Model
-from bitlens.edge.plates.labels import LabelledImage, read_labels
-from bitlens.edge.plates.reader import TASK, PlateReader
+from bitlens.edge.plates.reader import TASK
 from bitlens.edge.plates.region import REGION_FILE, Region
-from bitlens.quant.backdrops import load_photos
 from bitlens.quant.plates.clutter import Clutter
-from bitlens.quant.plates.dataset import Locate, Split, load_splits
+from bitlens.quant.plates.dataset import Split
 from bitlens.quant.plates.finder_data import CollageMaker
 from bitlens.quant.plates.finder_task import FinderTask
 from bitlens.quant.plates.glyphs import Glyphs
+from bitlens.quant.plates.material import load_material
 from bitlens.quant.plates.networks import FINDER_SHAPE, READER_SHAPE, build_networks
 from bitlens.quant.plates.reader_data import StripMaker
 from bitlens.quant.plates.reader_task import ReaderTask
@@ -37,48 +32,26 @@ _COLLAGE_PLATE_SCALE = 0.25  # pixels a millimetre; collages show plates at most
 def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]:
     """Train or resume, then export to `folder`. Returns how each trained network fared."""
     run, options = Training(TASK, PARTS, recipe, folder), recipe.options
+    if run.start and "method" in run.start.metadata:
+        raise ModelError(f"{run.start.folder}: a joint model: train it with `bitlens train joint`")
     region = Region.of(run.start or Model(DEFAULT, TASK))
     networks, teachers = build_networks(region, recipe.bits), None
     if options.get("teacher"):
         teacher = Model(options["teacher"], TASK)
         teachers = build_networks(region, Bits.parse(teacher.metadata["bits"]))
         load_model_weights(teachers, teacher)
-    glyphs, negatives = Glyphs(region.alphabet, options.get("glyphs")), options.get("negatives")
-    clutter = Clutter(load_photos(negatives, report) if negatives else [])
-    images = [image for path in recipe.data for image in read_labels(path, region, report)]
-    training, validation = load_splits(images, region, _locator(recipe.start or DEFAULT), report)
-    if not (training.patches or training.crops):
-        raise InputError(f"{', '.join(map(str, recipe.data))}: no usable plates to train on")
-    run.begin(networks, _labels(images))
+    material = load_material(recipe, region, report)
+    run.begin(networks, material.labels)
 
     # Crops teach a finder nothing, and generated scenes alone would make it forget real ones.
     is_tuning = run.start and run.start.metadata["bits"] == str(recipe.bits)
-    keeps_finder = is_tuning and recipe.steps is None and not training.scenes
+    keeps_finder = is_tuning and recipe.steps is None and not material.splits[0].scenes
     for name, schedule in run.schedules(("finder",) if keeps_finder else ()).items():
         make_task = _finder_task if name == "finder" else _reader_task
-        task = make_task(region, glyphs, clutter, training, validation)
+        task = make_task(region, material.glyphs, material.clutter, *material.splits)
         run.train(name, networks[name], task, schedule, teachers and teachers[name])
     run.save(networks, {"alphabet": region.alphabet}, {REGION_FILE: region.content})
     return run.runs
-
-
-def _labels(images: list[LabelledImage]) -> list[object]:
-    return [
-        (image.path.name, label.text, None if label.corners is None else label.corners.tolist())
-        for image in images
-        for label in image.labels
-    ]
-
-
-def _locator(model: str) -> Locate:
-    reader = cache(lambda: PlateReader(model))
-
-    def locate(image: np.ndarray, text: str) -> np.ndarray | None:
-        reads = {plate.text: plate for plate in reader().read(image)}
-        nearest = difflib.get_close_matches(text, reads, n=1, cutoff=0.55)
-        return np.array(reads[nearest[0]].corners, np.float32) if nearest else None
-
-    return locate
 
 
 def _finder_task(region: Region, glyphs: Glyphs, clutter: Clutter, *splits: Split) -> Task:

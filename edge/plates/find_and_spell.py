@@ -1,0 +1,52 @@
+"""The default pipeline: find plates in a small frame, and spell them from the full one."""
+
+import numpy as np
+
+from bitlens.edge.geometry import Pyramid, could_be_crop, image_quad, overlap
+from bitlens.edge.model import Model
+from bitlens.edge.plates.finder import Candidate, Finder
+from bitlens.edge.plates.region import Region
+from bitlens.edge.plates.sighting import SAME_PLACE, Sighting
+from bitlens.edge.plates.speller import Speller
+
+_LEAST_CONFIDENCE = 0.2
+_LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
+_SETTLED = 0.9
+_LONG_SHOTS = 3
+_LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, once a plate has been found
+
+
+class FindAndSpell:
+    def __init__(self, model: Model, region: Region, engine: str, threads: int) -> None:
+        self._region, size = region, model.input_size("reader")
+        self._finder = Finder(model.engine("finder", engine, threads), region)
+        self._speller = Speller(model.engine("reader", engine, threads), region, *size)
+
+    def read(self, image: np.ndarray) -> list[Sighting]:
+        plates: list[Sighting] = []
+        frame, long_shots = Pyramid(image), _LONG_SHOTS
+        for rough in self._finder.scan(frame):
+            # Doubtful places are mostly false, so only a few may come to nothing.
+            if long_shots == 0 or (plates and rough.score < _LEAST_FURTHER_SCORE):
+                break
+            if any(
+                x.confidence > _SETTLED and overlap(x.quad, rough.quad) > SAME_PLACE for x in plates
+            ):
+                continue
+            candidate = self._finder.look_closely(frame, rough)
+            if candidate and not (candidate.is_doubtful and plates):
+                plates += self._read_candidate(image, candidate)
+            if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
+                long_shots -= 1
+        if could_be_crop(image) and all(plate.confidence < _SETTLED for plate in plates):
+            corners = [complex(x, y) for x, y in image_quad(image).tolist()]
+            whole = Candidate(corners, 0.0, list(self._region.foldings), None)
+            plates += self._read_candidate(image, whole)
+        return plates
+
+    def _read_candidate(self, image: np.ndarray, candidate: Candidate) -> list[Sighting]:
+        read = self._speller.spell(image, candidate)
+        least = _LEAST_CONFIDENCE_UNSEEN if candidate.is_doubtful else _LEAST_CONFIDENCE
+        if read is None or read.chance < least:
+            return []
+        return [Sighting(read.text, read.chance, read.folding, candidate.colour, candidate.quad)]

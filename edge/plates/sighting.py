@@ -1,0 +1,22 @@
+"""What each way of reading plates reports to `PlateReader`."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+SAME_PLACE = 0.5  # the overlap at which two reads are of one plate
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    text: str
+    confidence: float
+    folding: str
+    colour: str | None
+    quad: np.ndarray
+
+
+class Pipeline(Protocol):
+    def read(self, image: np.ndarray) -> list[Sighting]:
+        """From a BGR picture. Several sightings may share a place."""
