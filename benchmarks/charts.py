@@ -49,7 +49,7 @@ def _chart(title: str, points: dict[str, Figures]) -> str:
         chart.set(xscale="log", xlabel=label)
         chart.grid(alpha=0.3)
     charts[0].set_ylabel("right, %")
-    figure.legend(*charts[1].get_legend_handles_labels(), loc="outside right", fontsize=8)
+    figure.legend(handles=charts[1].lines, loc="outside right upper", fontsize=8)
     figure.savefig(content, format="png", dpi=90)
     source = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
     return f'<h2>{html.escape(title)}</h2><img alt="Accuracy by size and FPS" src="{source}">'
