@@ -23,6 +23,7 @@ from bitlens import DocumentClassifier
 from bitlens.edge.console import print_error
 from bitlens.edge.documents.classifier import DOCUMENT_PIXELS, MODES, TASK, WHOLE_PIXELS
 from bitlens.edge.documents.commands import NO_KIND, read_labels
+from bitlens.edge.documents.rules import DEFAULT_RULES, keywords_of, load_rules
 from bitlens.edge.documents.text import TextReader
 from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES, load_image
@@ -81,7 +82,8 @@ def generated(data: Path, model: str, count: int, modes: tuple[str, ...], photos
     from bitlens.quant.documents.typefaces import UNSEEN, Typefaces
 
     typefaces, backgrounds = Typefaces(UNSEEN), _photos(data, photos)
-    reader, read_so_far = TextReader(Model(model, TASK), "onnx", 1), dict[Any, Iterator[str]]()
+    reader = TextReader(Model(model, TASK), "onnx", 1, keywords_of(load_rules(DEFAULT_RULES)))
+    read_so_far: dict[Any, Iterator[str]] = {}
 
     def shared_lines(pixels: int, area: np.ndarray) -> Iterator[str]:
         """What the built-in reader gives. Modes that read the same area share the work."""

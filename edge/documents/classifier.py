@@ -9,8 +9,9 @@ import numpy as np
 
 from bitlens.edge.documents.keywords import Keywords
 from bitlens.edge.documents.picture import PictureScorer, Sighting
-from bitlens.edge.documents.rules import DEFAULT_RULES, Rule, load_rules
+from bitlens.edge.documents.rules import DEFAULT_RULES, Rule, keywords_of, load_rules
 from bitlens.edge.documents.text import TextReader, in_reading_order
+from bitlens.edge.documents.untilting import untilted_views
 from bitlens.edge.errors import InputError
 from bitlens.edge.images import ImageLike, load_image
 from bitlens.edge.model import DEFAULT, Model
@@ -57,11 +58,9 @@ class DocumentClassifier:
             raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
         self._mode, self._wants_text, self._other_reader = mode, text, text_reader
         self.model, self._rules = Model(model, TASK), load_rules(rules)
-        self._keywords = Keywords(
-            word for each in self._rules.values() for x in each.values() for word in x.keywords()
-        )
+        self._keywords = Keywords(words := keywords_of(self._rules))
         self._scorer = PictureScorer(self.model, engine, threads)
-        self._reader = TextReader(self.model, engine, threads)
+        self._reader = TextReader(self.model, engine, threads, words)
         cv2.setNumThreads(threads)
 
     @property
@@ -76,22 +75,35 @@ class DocumentClassifier:
             for kind, sighting in self._scorer.sightings(pixels, _LEAST_SCORE).items():
                 if kind in self._rules:
                     rule = self._rules[kind].get(strength)
-                    documents += self._judged(sighting, {kind: rule}, DOCUMENT_PIXELS)
+                    documents += self._judged(sighting, {kind: rule}, is_suggested=True)
             # The network cannot suggest a kind that a user added, so its words must be enough.
             by_words = {kind: "strong" for kind in by_words if kind not in self._scorer.kinds}
         if by_words:
             rules = {kind: self._rules[kind].get(each) for kind, each in by_words.items()}
-            documents += self._judged(Sighting(1.0, pixels), rules, WHOLE_PIXELS)
+            documents += self._judged(Sighting(1.0, pixels), rules, is_suggested=False)
         return sorted(documents, key=lambda document: -document.confidence)
 
-    def _judged(self, seen: Sighting, rules: dict[str, Rule | None], pixels: int) -> list[Document]:
-        found: set[str] = set()
-        lines, asked = [], [rule for rule in rules.values() if rule]
-        for line in self._lines(seen.area, pixels) if asked or self._wants_text else ():
-            lines.append(line)
-            found |= self._keywords.find(line)
-            if not self._wants_text and None not in [x.verdict(found, False) for x in asked]:
-                break
+    def _judged(
+        self, seen: Sighting, rules: dict[str, Rule | None], is_suggested: bool
+    ) -> list[Document]:
+        found, asked = set[str](), [rule for rule in rules.values() if rule]
+        pixels = DOCUMENT_PIXELS if is_suggested else WHOLE_PIXELS
+
+        def is_settled() -> bool:
+            return None not in [rule.verdict(found, False) for rule in asked]
+
+        def search(lines: Iterable[str]) -> None:
+            for line in lines:
+                found.update(self._keywords.find(line))
+                if is_settled():
+                    return
+
+        lines = [*self._lines(seen.area, pixels)] if self._wants_text else []
+        if not is_settled():
+            search(lines if self._wants_text else self._lines(seen.area, pixels))
+        # Words that should be there and were not read may only be too steeply tilted.
+        if is_suggested and not all(rule.verdict(found) or is_settled() for rule in asked):
+            search(line for x in untilted_views(seen.area) for line in self._lines(x, pixels))
         return [
             Document(
                 kind,

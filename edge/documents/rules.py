@@ -132,3 +132,9 @@ def _rules_of(kind: str, table: Any) -> dict[str, Rule]:
         if rules[strength].verdict(()):
             raise ValueError(f"{kind}.{strength} holds for a blank page: it must ask for a keyword")
     return rules
+
+
+def keywords_of(kinds: dict[str, dict[str, Rule]]) -> list[str]:
+    return sorted(
+        {x for rules in kinds.values() for rule in rules.values() for x in rule.keywords()}
+    )

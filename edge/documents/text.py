@@ -1,12 +1,14 @@
 """Reading printed text at any rotation: CRAFT finds the rows, and a CRNN spells them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
 
+from bitlens.edge.documents.lexicon import Lexicon
 from bitlens.edge.documents.line_input import BLANK, LINE_HEIGHT, even_contrast
 from bitlens.edge.documents.text_maps import STRIDE, unpack_maps
 from bitlens.edge.documents.text_rows import Row, find_rows, reversed_row
@@ -29,15 +31,19 @@ class Line:
 
 
 class TextReader:
-    def __init__(self, model: Model, engine: str, threads: int) -> None:
+    """Where characters are in doubt, it prefers one of `words` to a slightly likelier jumble."""
+
+    def __init__(self, model: Model, engine: str, threads: int, words: Iterable[str] = ()) -> None:
         self._detector, self._reader = (
             model.engine(x, engine, threads) for x in ("detector", "reader")
         )
         self._alphabet = model.setting(str, "alphabet")
+        self._lexicon = Lexicon(words, self._alphabet)
 
     def lines(self, image: np.ndarray, pixels: int) -> Iterator[Line]:
         """Short lines first, each read only when it is asked for. They are sought at `pixels`."""
-        frame, known = Pyramid(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)), list[Line]()
+        # The darkest channel, since pale blue labels and red seals are nearly white in grey.
+        frame, known = Pyramid(reduce(cv2.min, cv2.split(image))), list[Line]()
         for row in sorted(self._rows(frame, pixels), key=_turn_in_queue):
             # A row does not show which way up it is, but the nearest that was read surely does.
             guide = min(known, key=lambda x: abs(x.row[0].centre - row[0].centre), default=None)
@@ -67,7 +73,8 @@ class TextReader:
         chances = softmax(logits[starts])
         # Where a character begins is in doubt more often than which it is.
         sure = chances.max(axis=1) / (1 - chances[:, BLANK])
-        return "".join(self._alphabet[x - 1] for x in best[starts]).strip(), float(sure.mean())
+        symbols, sure = self._lexicon.prefer(chances[:, 1:], sure)
+        return "".join(self._alphabet[x] for x in symbols).strip(), float(sure.mean())
 
     def _rows(self, frame: Pyramid, pixels: int) -> list[Row]:
         sides = frame.image.shape

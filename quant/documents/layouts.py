@@ -50,7 +50,7 @@ def _fill(
     for x, y, label, until, value in fields:
         sheet.write(x, y, words(label), sizes[0], colour, until)
         if glossed:
-            sheet.write(x, y + 0.045, latin(rng, 1, 2)[:14], 0.027, colour)
+            sheet.write(x, y + rng.uniform(0.035, 0.046), latin(rng, 1, 2)[:14], 0.027, colour)
         if rng.random() >= blanked:  # specimens and redacted copies lack values
             text = _invented(rng, value)
             sheet.write(until + 0.028, y + 0.01 * glossed, text, sizes[1], face=sheet.other_face)
@@ -92,8 +92,8 @@ def id_back(rng: Random, typefaces: Typefaces, words: Words) -> Sheet:
 
 
 def _licence(rng: Random, typefaces: Typefaces, tint: Colour, fields: list[Field]) -> Sheet:
-    other = rng.choice((_GREEN, _BLUE, _PALE, _CREAM))
-    sheet = Sheet(rng, typefaces, 660, 450, [tint, tint, tint, _PALE, other])
+    other = rng.choice((_GREEN, _BLUE, _PALE, _CREAM, _PINK))
+    sheet = Sheet(rng, typefaces, 660, 450, [tint, tint, tint, _PALE, other, other])
     sheet.waves(rng.choice(((90, 150, 60), _LABEL_BLUE)))
     if rng.random() < 0.6:
         edge = rng.choice(((150, 175, 130), (185, 160, 120), (90, 90, 90)))
@@ -109,7 +109,7 @@ def _main_page(
     sheet: Sheet, words: Words, title: str, fields: list[Field], seal_top: float
 ) -> Sheet:
     sheet.write(0.17, 0.085, words(_COUNTRY + title), 0.07, until=0.83)
-    sheet.write(0.2, 0.152, latin(sheet.rng, 8)[:46], 0.033)
+    sheet.write(0.2, sheet.rng.uniform(0.138, 0.155), latin(sheet.rng, 8)[:46], 0.04)
     sheet.square_seal((0.045, seal_top, 0.28, seal_top + 0.34))
     _fill(sheet, words, fields, (0.041, 0.056), glossed=True)
     return sheet

@@ -14,6 +14,7 @@ from bitlens.quant.documents import prose
 from bitlens.quant.documents.typefaces import EM, Typefaces
 
 _CANVAS_HEIGHT = 48  # lines are drawn this high, and then lose resolution
+_STRETCHES = ((0.93, 1.08), (0.93, 1.08), (0.72, 1.3), (0.72, 1.3), (0.6, 2))  # the last by tilt
 _RAMP = np.arange(256, dtype=np.float32)
 
 
@@ -31,15 +32,17 @@ class LineMaker:
     def sample(self, rng: Random, width: int) -> Line:
         canvas_width = width * _CANVAS_HEIGHT // LINE_HEIGHT
         tall = rng.triangular(0.6, 1.08, 0.85) * _CANVAS_HEIGHT / EM
-        wide = tall * camera.log_uniform(rng, *rng.choice(((0.93, 1.08), (0.72, 1.3))))
+        wide = tall * camera.log_uniform(rng, *rng.choice(_STRETCHES))
         left = rng.uniform(-1, rng.choice((6, 12, 30)))
         ink, text, spans = self._text(rng, (canvas_width - left + 1) / wide)
         slack = max(2.0, _CANVAS_HEIGHT - EM * tall)
         climb = rng.uniform(-1, 1) * rng.random() * slack / canvas_width
-        slant = rng.gauss(0, 0.16 if rng.random() < 0.2 else 0.015)
+        slant = rng.gauss(0, rng.choices((0.015, 0.16, 0.45), (72, 18, 10))[0])
         top = (_CANVAS_HEIGHT - EM * tall - climb * canvas_width) / 2 + rng.gauss(0, 0.16 * slack)
         matrix = np.array([[wide, slant, left - slant * EM / 2], [climb * wide, tall, top]])
         canvas = cv2.warpAffine(_reweighted(rng, ink), matrix, (canvas_width, _CANVAS_HEIGHT))
+        if rng.random() < 0.12:  # a pale label before its value
+            canvas[:, : rng.randrange(canvas_width)] //= rng.randint(2, 3)
         self._add_surroundings(rng, canvas, ink, matrix)
         image = _photographed(rng, canvas, width, EM * tall / _CANVAS_HEIGHT)
         centres = (spans.mean(1) * wide + left) * width / canvas_width
@@ -103,7 +106,7 @@ def _photographed(rng: Random, ink: np.ndarray, width: int, text_share: float) -
     if rng.random() < 0.07:
         image = 255 - image
     # The height of a character in the original picture.
-    pixels = rng.choices((rng.uniform(9, 14), rng.uniform(14, 22), 32.0), (17, 30, 53))[0]
+    pixels = rng.choices((rng.uniform(7, 13), rng.uniform(13, 22), 32.0), (27, 30, 43))[0]
     height = min(LINE_HEIGHT, round(pixels / text_share))
     image = resample(image, round(width * height / LINE_HEIGHT), height)
     image = camera.blur(rng, image, rng.random() ** 2 * pixels / 30)

@@ -128,7 +128,7 @@ class SceneMaker:
         if index not in self._large:
             self._large[index] = draw_paper(Random(f"{self._seed}/{index}"), self._typefaces, 0.55)
         paper, scale = self._large[index], camera.log_uniform(rng, 0.45, 1.35)
-        quad = _pose(rng, paper.image, scale * max(paper.image.shape), 50)
+        quad = _pose(rng, paper.image, scale * max(paper.image.shape), 65)
         for _ in range(rng.choice((1, 30, 30, 30))):  # mostly where there is print
             spot = np.array([[rng.random(), rng.random()]], np.float32)
             column, row = (spot[0] * 0.999 * paper.maps.shape[1::-1]).astype(int)
@@ -140,8 +140,8 @@ class SceneMaker:
         source = cv2.blur(paper.image, (2, 2)) if scale < 0.6 else paper.image
         cv2.warpPerspective(source, matrix, size, scene, borderMode=cv2.BORDER_TRANSPARENT)
         scene = cv2.cvtColor(scene, cv2.COLOR_BGR2GRAY)
-        if rng.random() < 0.25:  # a thumbnail, enlarged
-            small = round(side * min(1, rng.uniform(0.35, 0.7) / scale))
+        if rng.random() < 0.4:  # a thumbnail, enlarged
+            small = round(side * min(1, rng.uniform(0.3, 0.65) / scale))
             scene = cv2.resize(camera.process(rng, resample(scene, small, small), 0.5), size)
         if rng.random() < 0.3:
             scene = camera.light_unevenly(rng, scene)

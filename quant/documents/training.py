@@ -6,7 +6,7 @@ import click
 from torch import nn
 
 from bitlens.edge.documents.classifier import TASK
-from bitlens.edge.documents.rules import DEFAULT_RULES, load_rules
+from bitlens.edge.documents.rules import DEFAULT_RULES, keywords_of, load_rules
 from bitlens.edge.errors import Report
 from bitlens.quant.backdrops import load_photos
 from bitlens.quant.classify.pretrained import PRETRAINED_OPTION, load_pretrained
@@ -48,18 +48,13 @@ def train_documents(recipe: Recipe, folder: Path, report: Report) -> dict[str, R
     for name, schedule in run.schedules().items():
         task: Task
         if name == "reader":
-            task = LineTask(LineMaker(typefaces, _keywords()))
+            task = LineTask(LineMaker(typefaces, keywords_of(load_rules(DEFAULT_RULES))))
         else:
             makers = (SceneMaker(typefaces, photos, x) for x in (str(schedule.seed), "held out"))
             task = (PictureTask if name == "picture" else TextTask)(*makers)
         run.train(name, networks[name], task, schedule)
     run.save(networks, METADATA)
     return run.runs
-
-
-def _keywords() -> list[str]:
-    rules = [rule for each in load_rules(DEFAULT_RULES).values() for rule in each.values()]
-    return sorted({word for rule in rules for word in rule.keywords()})
 
 
 train = training_command(
