@@ -10,6 +10,7 @@ import numpy as np
 from bitlens.edge.errors import EngineError, import_extra, one_line
 
 _CPU = "CPUExecutionProvider"
+_SETTINGS = {"TensorrtExecutionProvider": {"trt_int8_enable": True}}  # which QDQ files need
 _MOST_SHAPES = 8
 
 
@@ -65,7 +66,7 @@ class _OnnxEngine:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:
             self._session = onnxruntime.InferenceSession(
-                content, options, [provider], enable_fallback=False
+                content, options, [(provider, _SETTINGS.get(provider, {}))], enable_fallback=False
             )
         except Exception as error:  # onnxruntime's errors share no narrower base
             hint = "" if provider == _CPU else " (a GPU needs the qdq export and engine)"

@@ -16,6 +16,7 @@ from bitlens.export.folder import read_graphs
 from bitlens.quant.codes.task import Ssd
 from bitlens.quant.digits.task import DigitNetwork
 from bitlens.quant.documents import training as documents
+from bitlens.quant.joint.networks import Joint
 from bitlens.quant.layers import as_input
 from bitlens.quant.lowering import lower
 from bitlens.quant.plates.clutter import Clutter
@@ -29,6 +30,8 @@ from helpers import REGION, renderer
 SHIPPED = Model()
 NETWORKS = {
     "plates": lambda bits: build_networks(REGION, bits),
+    "tiny": lambda bits: build_networks(REGION, bits),
+    "joint": lambda bits: Joint(REGION, bits),
     "digits": lambda bits: {"features": DigitNetwork(bits)},
     "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits)},
     "documents": documents.build_networks,
@@ -49,10 +52,11 @@ def test_the_default_model_is_small_and_four_bit_inside():
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("digits", 300_000), ("codes", 300_000), ("documents", 3_000_000)]
+    ("name", "kilobytes"),
+    [("tiny", 120), ("joint", 2000), ("digits", 300), ("codes", 300), ("documents", 3000)],
 )
-def test_the_other_models_are_small(name, limit):
-    assert 0 < sum(map(Model(name).byte_count, ("onnx", "npz"))) <= limit
+def test_the_other_models_are_small(name, kilobytes):
+    assert 0 < sum(map(Model(name).byte_count, ("onnx", "npz"))) <= 1000 * kilobytes
 
 
 @pytest.mark.parametrize("task", NETWORKS)

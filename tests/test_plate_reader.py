@@ -174,5 +174,7 @@ def test_a_provider_can_be_chosen_and_a_missing_one_is_an_error():
     assert texts(PlateReader(engine="onnx:cpu", threads=2).read(EXAMPLE)) == [EXAMPLE_TEXT]
     with pytest.raises(EngineError, match=r"no provider 'abacus'.*cpu"):
         PlateReader(engine="onnx:abacus")
+    with pytest.raises(EngineError, match="Azure"):  # installed, but it runs no layer
+        PlateReader(engine="onnx:azure")
     with pytest.raises(EngineError, match="unknown engine"):
         PlateReader(engine="torch")

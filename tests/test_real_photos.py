@@ -27,6 +27,14 @@ def test_whole_plate_accuracy(reader, data, name):
     assert accuracy(reader, data / "plates/test" / name) >= FLOORS[name]
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "floor"),
+    [("tiny", "ccpd_base", 0.97), ("tiny", "wild", 0.85), ("joint", "ccpd_base", 0.89)],
+)
+def test_the_one_bit_models(data, model, name, floor):
+    assert accuracy(PlateReader(model), data / "plates/test" / name) >= floor
+
+
 def test_province_crops(reader, data, tmp_path):
     zipfile.ZipFile(data / "plates/test/province_crops.zip").extractall(tmp_path)
     assert accuracy(reader, tmp_path / "province_crops") >= 0.94
