@@ -127,6 +127,7 @@ def test_eval_lists_and_draws_the_failures(tmp_path):
     assert records(bitlens("eval", "plates", tmp_path, "--json"))[0]["right"] == 1
 
 
+@pytest.mark.parametrize("engine", ["onnx", "qdq", "tflite"])
 def test_export_writes_a_model_that_runs(tmp_path, engine):
     assert bitlens("export", "default", "--to", engine, "-o", tmp_path / "out").returncode == 0
     assert texts(PlateReader(tmp_path / "out", engine).read(EXAMPLE)) == [EXAMPLE_TEXT]
