@@ -8,6 +8,7 @@ import pytest
 
 from bitlens import DocumentClassifier
 from bitlens.edge.documents.classifier import MODES, TASK
+from bitlens.edge.documents.lexicon import Lexicon
 from bitlens.edge.documents.rules import DEFAULT_RULES
 from bitlens.edge.documents.text import TextReader
 from bitlens.edge.geometry import box_quad
@@ -55,6 +56,21 @@ def test_every_page_is_known_at_each_rotation_and_tilted(classifier, typefaces, 
         (document,) = classifier.read(scene)
         assert document.kind == layouts.PAGES[layout]
         assert document.keywords
+
+
+def test_a_steeply_tilted_card_is_straightened(classifier, typefaces):
+    sheet = layouts.id_back(Random(0), typefaces, str).image
+    paste(scene := street(), sheet, np.float32([[230, 170], [620, 170], [440, 300], [20, 300]]))
+    assert kinds(classifier.read(scene)) == ["id_card"]
+
+
+def test_only_doubtful_characters_lean_towards_keywords():
+    lexicon = Lexicon(["abc", "absent"], "abcx")
+    for chance, expected in ((0.2, "xabc"), (1e-5, "xaxc")):
+        chances = np.eye(4)[[3, 0, 3, 2]]
+        chances[2] = 0, chance, 0.1, 0.9 - chance
+        symbols, _ = lexicon.prefer(chances, chances.max(axis=1))
+        assert "".join("abcx"[x] for x in symbols) == expected
 
 
 def test_several_kinds_in_one_picture_from_several_threads(classifier, typefaces):
@@ -130,11 +146,11 @@ def test_a_rules_file_adds_a_kind(typefaces, card, tmp_path):
     save_image(tmp_path / "void.png", on_a_desk(sheet))
     save_image(tmp_path / "card.png", card)
     (tmp_path / "labels.csv").write_text(
-        "file,kind\npermit.png,permit\nvoid.png,other\ncard.png,id_card"
+        "file,kind\npermit.png,permit\nvoid.png,other\ncard.png,id_card\nblank.png,"
     )
-    assert (
-        "3 of 3 pictures right" in bitlens("eval", "documents", tmp_path, "--rules", rules).stdout
-    )
+    result = bitlens("eval", "documents", tmp_path, "--rules", rules)
+    assert "3 of 3 pictures right" in result.stdout
+    assert "line 5: expected a file, and kinds" in result.stderr
 
 
 def test_a_line_of_mixed_text_is_spelt(typefaces, engine):

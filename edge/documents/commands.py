@@ -60,8 +60,8 @@ def read_labels(data: Path, known: list[str], report: Report) -> list[tuple[Path
         raise InputError(f"{table}: {one_line(error)}") from error
     by_name = {kind.lower(): kind for kind in known}
     for line, row in read_table(content, str(table), {"file", "kind"}):
-        given = set(re.findall(r"[\w-]+", row["kind"].lower()))
-        if not given or not row["file"] or given - {NO_KIND, *by_name}:
+        given = set(re.findall(r"[\w-]+", row.get("kind", "").lower()))
+        if not given or "file" not in row or given - {NO_KIND, *by_name}:
             choices = ", ".join([*known, NO_KIND])
             report(InputError(f"{table}, line {line}: expected a file, and kinds among {choices}"))
             continue
