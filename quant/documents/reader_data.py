@@ -40,7 +40,8 @@ class LineMaker:
         slant = rng.gauss(0, rng.choices((0.015, 0.16, 0.45), (72, 18, 10))[0])
         top = (_CANVAS_HEIGHT - EM * tall - climb * canvas_width) / 2 + rng.gauss(0, 0.16 * slack)
         matrix = np.array([[wide, slant, left - slant * EM / 2], [climb * wide, tall, top]])
-        canvas = cv2.warpAffine(_reweighted(rng, ink), matrix, (canvas_width, _CANVAS_HEIGHT))
+        size = canvas_width, _CANVAS_HEIGHT
+        canvas: np.ndarray = cv2.warpAffine(_reweighted(rng, ink), matrix, size)
         if rng.random() < 0.12:  # a pale label before its value
             canvas[:, : rng.randrange(canvas_width)] //= rng.randint(2, 3)
         self._add_surroundings(rng, canvas, ink, matrix)
