@@ -18,7 +18,6 @@ from bitlens.edge.learn import SVC
 from bitlens.edge.timing import summarise, timed
 
 _model_option = click.option("--model", default="default")
-_steps_option = click.option("--steps", default=800, help="Of training.")
 
 
 @click.group(chain=True)
@@ -84,7 +83,7 @@ def rows(data: Path, model: str) -> None:
 
 @main.command()
 @data_option
-@_steps_option
+@click.option("--steps", default=800, help="Of training.")
 def semeion(data: Path, steps: int) -> None:
     """From nothing, on 700 digits, tested on 800 others; five random splits."""
     samples, scores = _load(data, "semeion"), []
@@ -97,7 +96,7 @@ def semeion(data: Path, steps: int) -> None:
 
 @main.command()
 @data_option
-@_steps_option
+@click.option("--steps", default=4000, help="Of training.")
 def few(data: Path, steps: int) -> None:
     """From nothing, on MNIST's first 600 digits, tested on its 10,000 test digits."""
     print_figures("few", _learnt(_load(data, "train")[:600], _load(data, "t10k"), steps))

@@ -13,6 +13,7 @@ from bitlens.edge.scanning import brightened, padded, scan_levels
 TASK, NETWORK = "codes", "detector"
 _SCAN_PIXELS, _LARGEST_SCALE = 57_600, 0.75
 _LEAST_LOGIT = -2.0  # a doubtful place is worth a try, since the checksum has the last word
+_SURE_LOGIT = 1.5  # parts codes from broken borders, in scenes made from training photos
 _MOST_ANCHORS, _MOST_PLACES = 1500, 60
 _SAME_PLACE = 0.4  # IoU
 _LOOK_SIDE, _LOOK_MARGIN = 128, 0.25  # the margin is a share of the code's side
@@ -22,6 +23,11 @@ _LOOK_SIDE, _LOOK_MARGIN = 128, 0.25  # the margin is a share of the code's side
 class Place:
     quad: np.ndarray  # clockwise, from any corner
     logit: float  # above 0, it is more likely a code than not
+
+    @property
+    def is_accepted(self) -> bool:
+        """The detector's own verdict, after a close look."""
+        return self.logit > _SURE_LOGIT
 
 
 class Detector:

@@ -45,7 +45,7 @@ class Score:
             )
             if item and is_first:
                 seen.add(item)
-                self._accepted[item.kind] += place.logit > 0
+                self._accepted[item.kind] += place.is_accepted
         codes, payloads = self._scanner.read(image), {}
         for code in codes:
             if code.format == PICTURE and (item := item_at(code.corners, items)):
