@@ -288,3 +288,11 @@ def test_real_barcodes_read_as_zxing_reads_them(data):
     for path in list_files(data / "barcodes", IMAGE_SUFFIXES):
         expected = sorted(x.bytes for x in zxingcpp.read_barcodes(Image.open(path).convert("RGB")))
         assert payloads(scanner.read(path)) == expected, path.name
+
+
+def test_a_short_itf_counts_only_where_it_is_named():
+    def read(text, formats=None):
+        bars = zxingcpp.write_barcode_to_image(zxingcpp.create_barcode(text, zxingcpp.ITF), scale=3)
+        return [code.text for code in CodeScanner(formats=formats).read(np.array(bars))]
+
+    assert (read("6201"), read("6201", "itf"), read("620155")) == ([], ["6201"], ["620155"])

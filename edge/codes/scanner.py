@@ -25,6 +25,7 @@ from bitlens.edge.model import DEFAULT, Model
 
 _SAME_CODE = 0.6  # IoU. A code whose picture shows another is far from this.
 _HOPELESS = -2.0  # a logit
+_SHORTEST_ITF = 6
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,15 @@ class CodeScanner:
         codes = self._picture_codes(Pyramid(pixels)) if self._wants_pictures else []
         if self._barcodes:
             wanted = zxingcpp.BarcodeFormats(self._barcodes)
-            codes += map(_from_barcode, zxingcpp.read_barcodes(pixels, wanted))
+            codes += map(
+                _from_barcode, filter(self._is_credible, zxingcpp.read_barcodes(pixels, wanted))
+            )
         return codes
+
+    def _is_credible(self, barcode: zxingcpp.Barcode) -> bool:
+        """ITF has no check, and any few stripes spell a short one. It counts if it was named."""
+        is_short_itf = barcode.format == zxingcpp.ITF and len(barcode.text) < _SHORTEST_ITF
+        return not is_short_itf or zxingcpp.ITF in self._barcodes
 
     def _picture_codes(self, frame: Pyramid) -> list[Code]:
         found: list[tuple[bytes, np.ndarray]] = []
