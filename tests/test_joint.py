@@ -37,7 +37,7 @@ def test_it_reads_several_plates_with_their_corners(joint):
     picture = street(800, 600)
     quads = {
         "沪C12345": add_car(picture, "沪C12345", (230, 160), 170, degrees=10),
-        "粤B6H88K": add_car(picture, "粤B6H88K", (560, 450), 200),
+        "粤B7H35K": add_car(picture, "粤B7H35K", (560, 450), 200),
     }
     plates = joint.read(picture)
     assert sorted(texts(plates)) == sorted(quads)
