@@ -48,14 +48,16 @@ def overlap(first: np.ndarray, second: np.ndarray) -> float:
     return spans / max(min(area), 1e-6)
 
 
-def resample(image: np.ndarray, width: int, height: int) -> np.ndarray:
+def resample(image: np.ndarray, width: int, height: int, *, exact: bool = False) -> np.ndarray:
     """Resize without aliasing: linearly to twice the size, then by averaging pairs.
 
     `INTER_AREA` alone gives much the same picture, but is five times slower at odd ratios.
+    An `exact` result is the same on ARM and x86, and takes about four times as long.
     """
+    linear = cv2.INTER_LINEAR_EXACT if exact else cv2.INTER_LINEAR
     if image.shape[1] < 1.5 * width:
-        return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
-    doubled = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(image, (width, height), interpolation=linear)
+    doubled = cv2.resize(image, (2 * width, 2 * height), interpolation=linear)
     return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
 
 

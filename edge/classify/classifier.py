@@ -28,7 +28,8 @@ class Label:
 
 def as_square(image: np.ndarray, side: int) -> np.ndarray:
     """The whole picture, stretched, so that nothing at its edges is lost."""
-    return resample(Pyramid(image).level(2 * side / min(image.shape[:2]))[0], side, side)
+    level = Pyramid(image).level(2 * side / min(image.shape[:2]))[0]
+    return resample(level, side, side, exact=True)
 
 
 class ImageClassifier:

@@ -1,11 +1,12 @@
-"""Reading plates with the joint network: the pixels pass through a network only once."""
+"""Reading plates with the joint network. A clear plate takes one pass."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from bitlens.edge.geometry import Pyramid, overlap, resample
+from bitlens.edge.engines import softmax
+from bitlens.edge.geometry import Pyramid, box_quad, overlap, resample, within
 from bitlens.edge.joint.pooling import Pooling, layout_of
 from bitlens.edge.model import Model
 from bitlens.edge.plates import finder_map
@@ -21,7 +22,8 @@ _PIXELS = 360**2
 _SCALES = (1, 0.5, 2)  # tried in turn, until a plate is read surely
 _MOST_ENLARGEMENT = 1.5
 _LEAST_LOGIT, _MOST_PLACES = -0.5, 50
-_LEAST_CONFIDENCE, _SURE = 0.3, 0.7
+_LEAST_CONFIDENCE, _SURE, _SETTLED = 0.3, 0.7, 0.9
+_SECOND_LOOKS = ((112, 64), (128, 64), (144, 80), (160, 80))
 
 
 class JointPipeline:
@@ -39,15 +41,27 @@ class JointPipeline:
         return found
 
     def _read_at(self, frame: Pyramid, scale: float) -> Iterator[Sighting]:
-        size = (max(1, round(side * scale)) for side in frame.image.shape[1::-1])
-        small = brightened(resample(frame.level(2 * scale)[0], *size))
+        height, width = (max(1, round(side * scale)) for side in frame.image.shape[:2])
+        small = brightened(resample(frame.level(2 * scale)[0], width, height, exact=True))
         features = self._backbone.run(padded(small, STRIDE))
         for quad, colour in self._places(self._box.run(_as_levels(features))):
-            (logits,) = self._text.run(_as_levels(self._pooling.pool(features, quad)))
+            logits, quad = self._spell(features, quad), quad / np.float32(scale)
+            if softmax(logits).max(axis=1).prod() < _SETTLED:
+                looks = [self._look_again(frame, quad, size) for size in _SECOND_LOOKS]
+                logits = np.mean([logits, *looks], axis=0)
             for text, chance in self._grammar.decode(_with_blanks(logits)).items():
                 if chance >= _LEAST_CONFIDENCE:
                     folding = layout_of(self._region).folding
-                    yield Sighting(text, chance, folding, colour, quad / np.float32(scale))
+                    yield Sighting(text, chance, folding, colour, quad)
+
+    def _spell(self, features: np.ndarray, quad: np.ndarray) -> np.ndarray:
+        return self._text.run(_as_levels(self._pooling.pool(features, quad)))[0]
+
+    def _look_again(self, frame: Pyramid, quad: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """The plate alone and level, in a view of this size. One-bit errors differ by view."""
+        around = within(quad, box_quad(-0.125, -0.5, 1.125, 1.5))
+        features = self._backbone.run(brightened(frame.cut(around, *size)))
+        return self._spell(features, box_quad(0.1, 0.25, 0.9, 0.75) * np.array(size, np.float32))
 
     def _places(self, cells: np.ndarray) -> Iterator[tuple[np.ndarray, str | None]]:
         """Each plate's corners and colour: the mean of the cells that report it."""
