@@ -12,7 +12,8 @@ from bitlens.edge.scanning import brightened, padded, scan_levels
 
 TASK, NETWORK = "codes", "detector"
 _SCAN_PIXELS, _LARGEST_SCALE = 57_600, 0.75
-_LEAST_LOGIT = -2.0  # a doubtful place is worth a try, since the checksum has the last word
+_LEAST_LOGIT = -1.0  # a doubtful place is worth a try, since the checksum has the last word
+_LEAST_CLOSE_LOGIT = -4.0
 _SURE_LOGIT = 1.5  # parts codes from broken borders, in scenes made from training photos
 _MOST_ANCHORS, _MOST_PLACES = 1500, 60
 _SAME_PLACE = 0.4  # IoU
@@ -49,11 +50,11 @@ class Detector:
         """The place again, seen square and upright, where the network is at its best."""
         around = within(rough.quad, box_quad(*[-_LOOK_MARGIN] * 2, *[1 + _LOOK_MARGIN] * 2))
         cut = brightened(frame.cut(around, _LOOK_SIDE, _LOOK_SIDE))
-        for place in self._places(cut, 2 * _LEAST_LOGIT):
+        for place in self._places(cut, _LEAST_CLOSE_LOGIT):
             fractions = place.quad / np.float32(_LOOK_SIDE)
             if np.abs(fractions.mean(axis=0) - 0.5).max() < 0.15 < min(quad_size(fractions)) / 3:
                 return Place(within(around, fractions), (rough.logit + 2 * place.logit) / 3)
-        return Place(rough.quad, (rough.logit + 4 * _LEAST_LOGIT) / 3)
+        return Place(rough.quad, (rough.logit + 2 * _LEAST_CLOSE_LOGIT) / 3)
 
     def detect(self, frame: Pyramid) -> list[Place]:
         """The detector's own verdicts, without decoding."""

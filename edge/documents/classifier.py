@@ -72,22 +72,24 @@ class DocumentClassifier:
         pixels, strength = load_image(image), self._mode.removeprefix("picture").lstrip("+")
         documents, by_words = [], {kind: strength for kind in self._rules if strength}
         if self._mode.startswith("picture"):
-            for kind, sighting in self._scorer.sightings(pixels, _LEAST_SCORE).items():
+            sightings = self._scorer.sightings(pixels, _LEAST_SCORE)
+            for kind in sorted(sightings, key=lambda kind: -sightings[kind].score):
                 if kind in self._rules:
-                    rule = self._rules[kind].get(strength)
-                    documents += self._judged(sighting, {kind: rule}, is_suggested=True)
+                    rules = {kind: self._rules[kind].get(strength)}
+                    # Straightening is slow, and a second kind is mostly the first one's look-alike.
+                    may_untilt = not documents
+                    documents += self._judged(sightings[kind], rules, DOCUMENT_PIXELS, may_untilt)
             # The network cannot suggest a kind that a user added, so its words must be enough.
             by_words = {kind: "strong" for kind in by_words if kind not in self._scorer.kinds}
         if by_words:
             rules = {kind: self._rules[kind].get(each) for kind, each in by_words.items()}
-            documents += self._judged(Sighting(1.0, pixels), rules, is_suggested=False)
+            documents += self._judged(Sighting(1.0, pixels), rules, WHOLE_PIXELS, may_untilt=False)
         return sorted(documents, key=lambda document: -document.confidence)
 
     def _judged(
-        self, seen: Sighting, rules: dict[str, Rule | None], is_suggested: bool
+        self, seen: Sighting, rules: dict[str, Rule | None], pixels: int, may_untilt: bool
     ) -> list[Document]:
         found, asked = set[str](), [rule for rule in rules.values() if rule]
-        pixels = DOCUMENT_PIXELS if is_suggested else WHOLE_PIXELS
 
         def is_settled() -> bool:
             return None not in [rule.verdict(found, False) for rule in asked]
@@ -102,7 +104,7 @@ class DocumentClassifier:
         if not is_settled():
             search(lines if self._wants_text else self._lines(seen.area, pixels))
         # Words that should be there and were not read may only be too steeply tilted.
-        if is_suggested and not all(rule.verdict(found) or is_settled() for rule in asked):
+        if may_untilt and not all(rule.verdict(found) or is_settled() for rule in asked):
             search(line for x in untilted_views(seen.area) for line in self._lines(x, pixels))
         return [
             Document(
