@@ -22,7 +22,7 @@ _PIXELS = 360**2
 _SCALES = (1, 0.5, 2)  # tried in turn, until a plate is read surely
 _MOST_ENLARGEMENT = 1.5
 _LEAST_LOGIT, _MOST_PLACES = -0.5, 50
-_LEAST_CONFIDENCE, _SURE, _SETTLED = 0.3, 0.7, 0.9
+_LEAST_CONFIDENCE, _SURE, _SETTLED = 0.5, 0.7, 0.9
 _SECOND_LOOKS = ((112, 64), (128, 64), (144, 80), (160, 80))
 
 
