@@ -70,7 +70,7 @@ class DocumentClassifier:
     def read(self, image: ImageLike) -> list[Document]:
         """One result for each kind in a file, encoded bytes or an array; surest first."""
         pixels, strength = load_image(image), self._mode.removeprefix("picture").lstrip("+")
-        documents, by_words = [], {kind: strength for kind in self._rules if strength}
+        documents, by_words = list[Document](), {kind: strength for kind in self._rules if strength}
         if self._mode.startswith("picture"):
             sightings = self._scorer.sightings(pixels, _LEAST_SCORE)
             for kind in sorted(sightings, key=lambda kind: -sightings[kind].score):
