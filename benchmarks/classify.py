@@ -19,8 +19,10 @@ _SIDE = 64
 _PROVINCE = box_quad(-0.02, 0, 0.2, 1)
 
 
-def _cut_provinces(data: Path, folder: Path) -> None:
+def cut_provinces(data: Path, folder: Path) -> None:
     """A fifth of the plates, by their text, is kept for testing."""
+    if (folder / "test").exists():
+        return
     crops = open_set(data / "plates/train/crops.zip", Region.of(Model()), folder, labelled=True)
     for number, crop in enumerate(crops.images):
         image, label = load_image(crop.path), crop.labels[0]
@@ -36,8 +38,7 @@ def _cut_provinces(data: Path, folder: Path) -> None:
 @click.argument("options", nargs=-1)
 def main(data: Path, folder: Path, options: tuple[str, ...]) -> None:
     """Work in FOLDER. OPTIONS go to both runs of `bitlens train classify`."""
-    if not (folder / "test").exists():
-        _cut_provinces(data, folder)
+    cut_provinces(data, folder)
     for bits in ("float", "w4a8"):
         model, command = f"{folder}/{bits}", [sys.executable, "-m", "bitlens"]
         training = ["train", "classify", f"{folder}/train", "-o", model, "--bits", bits]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bitlens.edge.digits.reader import Digit, DigitReader
     from bitlens.edge.documents.classifier import Document, DocumentClassifier
     from bitlens.edge.errors import BitlensError
+    from bitlens.edge.network import Network
     from bitlens.edge.plates.reader import Plate, PlateReader
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "DocumentClassifier",
     "ImageClassifier",
     "Label",
+    "Network",
     "Plate",
     "PlateReader",
     "make_code",
@@ -39,6 +41,7 @@ _HOMES = {
     "DocumentClassifier": "bitlens.edge.documents.classifier",
     "ImageClassifier": "bitlens.edge.classify.classifier",
     "Label": "bitlens.edge.classify.classifier",
+    "Network": "bitlens.edge.network",
     "Plate": "bitlens.edge.plates.reader",
     "PlateReader": "bitlens.edge.plates.reader",
     "make_code": "bitlens.edge.codes.maker",

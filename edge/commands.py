@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import bitlens
+from bitlens.edge import network
 from bitlens.edge.console import json_option, model_options, print_json, printable
 from bitlens.edge.errors import ModelError
 from bitlens.edge.model import DEFAULT, METADATA_FILE, SUFFIXES, Model
@@ -73,17 +75,23 @@ def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
     """Measure frames a second on this device, with decoding left out.
 
     It reads the first frames of SOURCE again and again, or a bundled picture of a car. The model
-    decides the task: try --model codes, documents or digits.
+    decides the task: try --model codes, documents or digits. Your own network is given zeros.
     """
-    reader, images = open_pipeline(**options), []
-    for frame in frames(source):
-        images.append(frame.image)
-        reader.read(frame.image)  # the first read of each size prepares the engine
+    images = []
+    if Model(options["model"]).metadata["task"] == network.TASK:
+        reader = network.Network(**options)
+        read, inputs = reader.run, iter([np.zeros((1, *reader.input_shape), np.float32)])
+    else:
+        reader = open_pipeline(**options)
+        read, inputs = reader.read, (frame.image for frame in frames(source))
+    for image in inputs:
+        images.append(image)
+        read(image)  # the first read of each size prepares the engine
         if sum(image.nbytes for image in images) > _MOST_BENCH_BYTES:
             break
     latencies, deadline = [], time.monotonic() + seconds
     for image in itertools.cycle(images):
-        latencies.append(timed(reader.read, image)[1])
+        latencies.append(timed(read, image)[1])
         if time.monotonic() > deadline:
             break
     figures, memory, machine = summarise(latencies), peak_memory_mb(), describe_machine()

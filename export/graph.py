@@ -1,8 +1,8 @@
 """The integer graph: what every file format is written from.
 
 Tensors are NHWC. A quantized one holds uint8 levels in [0, n] that stand for `level / n`, with
-`n = 2^bits - 1`. A signed one stands for `(level - 128) / 255`. The input is an image, so it is an
-8-bit tensor.
+`n = 2^bits - 1`. A signed one stands for `(level - 128) / 255`. The input is an 8-bit tensor,
+such as an image.
 
 To add an operator, define it here and register it in `reference`, `onnx_writer` and
 `tflite_writer`.
@@ -63,7 +63,8 @@ class Node:
         return 0
 
 
-IMAGE = Node(name=INPUT, inputs=(), bits=8)
+def input_node(signed: bool) -> Node:
+    return Node(name=INPUT, inputs=(), bits=8, signed=signed)
 
 
 class Quantize(Node):
@@ -124,8 +125,8 @@ class FloatConv(Conv):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MaxPool(Node):
-    """The largest value in each window, without padding."""
+class Pool(Node):
+    """One value for each window, without padding."""
 
     kernel: tuple[int, int]
     stride: tuple[int, int]
@@ -137,6 +138,14 @@ class MaxPool(Node):
         return height, width, shapes[0][2]
 
 
+class MaxPool(Pool):
+    """The largest."""
+
+
+class MeanPool(Pool):
+    """The mean, of a float tensor."""
+
+
 class Add(Node):
     """The sum of two signed tensors of one type, clipped to their range."""
 
@@ -146,6 +155,51 @@ class Average(Node):
 
     def output_shape(self, *shapes: Shape) -> Shape:
         return 1, 1, shapes[0][2]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pad(Node):
+    """Rows and columns of zeros on every side of a float or unsigned tensor."""
+
+    padding: tuple[int, int]
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        height, width, channels = shapes[0]
+        return height + 2 * self.padding[0], width + 2 * self.padding[1], channels
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Affine(Node):
+    """`values * multiplier + bias` of a float tensor, with float32s for all channels or each."""
+
+    multiplier: np.ndarray
+    bias: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Clip(Node):
+    """A float tensor, held between two bounds."""
+
+    bounds: tuple[float, float]
+
+
+class Sigmoid(Node):
+    """Of a float tensor."""
+
+
+class Softmax(Node):
+    """Along the channels of a float tensor."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Combine(Node):
+    """The sum or the product of two float tensors. A side of length 1 is repeated."""
+
+    is_product: bool
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        height, width, channels = map(max, *shapes)
+        return height, width, channels
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -209,6 +263,7 @@ class Graph:
     input_shape: Shape
     nodes: tuple[Node, ...]
     resizable: bool = False  # whether heights and widths other than `input_shape` may be given
+    signed_input: bool = False
 
     @property
     def output(self) -> str:
@@ -216,7 +271,7 @@ class Graph:
 
     def producers(self) -> dict[str, Node]:
         """The node that describes each tensor."""
-        return {node.name: node for node in (IMAGE, *self.nodes)}
+        return {node.name: node for node in (input_node(self.signed_input), *self.nodes)}
 
     def tensor_shapes(self) -> dict[str, Shape]:
         shapes = {INPUT: self.input_shape}

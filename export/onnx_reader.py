@@ -24,6 +24,7 @@ def read_onnx(content: bytes) -> Graph:
         tuple(description["input_shape"]),
         tuple(_node(node, constants) for node in description["nodes"]),
         description["resizable"],
+        description.get("signed_input", False),
     )
 
 

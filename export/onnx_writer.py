@@ -15,7 +15,10 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from bitlens.export.graph import (
     INPUT,
     Add,
+    Affine,
     Average,
+    Clip,
+    Combine,
     Concatenate,
     Conv,
     Dequantize,
@@ -26,8 +29,12 @@ from bitlens.export.graph import (
     Lstm,
     MaxPool,
     Node,
+    Pad,
+    Pool,
     Quantize,
     Row,
+    Sigmoid,
+    Softmax,
     bounds_of,
     top_level,
     top_weight,
@@ -60,6 +67,7 @@ def _describe(graph: Graph, arrays: dict[tuple[str, str], str]) -> str:
         for node in graph.nodes
     ]
     description = {"input_shape": graph.input_shape, "resizable": graph.resizable, "nodes": nodes}
+    description |= {"signed_input": True} if graph.signed_input else {}
     return json.dumps(description, separators=(",", ":"))
 
 
@@ -161,8 +169,37 @@ class OnnxWriter:
         return self._bounded(node, result) if node.bounded else result
 
     @write.register
-    def _max_pool(self, node: MaxPool, source: str) -> str:
-        return self.operator("MaxPool", source, kernel_shape=node.kernel, strides=node.stride)
+    def _pool(self, node: Pool, source: str) -> str:
+        kind = "MaxPool" if isinstance(node, MaxPool) else "AveragePool"
+        return self.operator(kind, source, kernel_shape=node.kernel, strides=node.stride)
+
+    @write.register
+    def _pad(self, node: Pad, source: str) -> str:
+        return self.operator("Pad", source, self._pads(node.padding))
+
+    @write.register
+    def _affine(self, node: Affine, source: str) -> str:
+        multiplier, bias = (self._array(node, field) for field in ("multiplier", "bias"))
+        scaled = self.operator("Mul", source, self._reshape(multiplier, -1, 1, 1))
+        if not node.bias.any():
+            return scaled
+        return self.operator("Add", scaled, self._reshape(bias, -1, 1, 1))
+
+    @write.register
+    def _clip(self, node: Clip, source: str) -> str:
+        return self._clipped(source, node.bounds)
+
+    @write.register
+    def _sigmoid(self, node: Sigmoid, source: str) -> str:
+        return self.operator("Sigmoid", source)
+
+    @write.register
+    def _softmax(self, node: Softmax, source: str) -> str:
+        return self.operator("Softmax", source, axis=1)
+
+    @write.register
+    def _combine(self, node: Combine, *sources: str) -> str:
+        return self.operator("Mul" if node.is_product else "Add", *sources)
 
     @write.register
     def _add(self, node: Add, *sources: str) -> str:
@@ -222,8 +259,13 @@ class OnnxWriter:
         return self.operator("Reshape", source, self.constant(shape, np.int64))
 
     def _bounded(self, node: Node, source: str) -> str:
-        bounds = (self.constant(bound, np.float32) for bound in bounds_of(node.signed))
-        return self.operator("Clip", source, *bounds)
+        return self._clipped(source, bounds_of(node.signed))
+
+    def _clipped(self, source: str, bounds: tuple[float, float]) -> str:
+        return self.operator("Clip", source, *(self.constant(x, np.float32) for x in bounds))
+
+    def _pads(self, padding: tuple[int, int]) -> str:
+        return self.constant((0, 0, *padding) * 2, np.int64)
 
     def _input(self, node: Node) -> Node:
         return self._producers[node.inputs[0]]

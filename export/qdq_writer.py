@@ -9,13 +9,13 @@ import numpy as np
 from onnx import TensorProto
 
 from bitlens.export.graph import (
-    IMAGE,
     Add,
     Dequantize,
     FloatConv,
     Graph,
     IntegerConv,
     Node,
+    Pad,
     Quantize,
 )
 from bitlens.export.onnx_writer import OnnxWriter
@@ -33,7 +33,7 @@ def _shift(node: Node) -> int:
 class _QdqWriter(OnnxWriter):
     def image(self, source: str) -> str:
         floats = self.operator("Cast", source, to=TensorProto.FLOAT)
-        return self._pair(self._plus(super().image(floats), -_shift(IMAGE)))
+        return self._pair(self._plus(super().image(floats), -128))
 
     def write(self, node: Node, *sources: str) -> str:  # type: ignore[override]
         match node:
@@ -44,6 +44,8 @@ class _QdqWriter(OnnxWriter):
             case Dequantize():
                 given = self._input(node)
                 return self._times(self._plus(sources[0], _shift(given)), 1 / given.top)
+            case Pad() if node.bits:
+                return self._padded(sources[0], node.padding, _shift(node))
             case Add() if node.bits:
                 return self._pair(self.operator("Add", *sources))
         return super().write(node, *sources)
@@ -54,19 +56,20 @@ class _QdqWriter(OnnxWriter):
     def _scaled_sums(self, node: IntegerConv, source: str) -> str:
         shift, geometry = _shift(self._input(node)), self._geometry(node)
         if shift and any(node.padding):  # a convolution would pad with level 128
-            pads = self.constant((0, 0, *node.padding) * 2, np.int64)
-            padded = self.operator("Pad", source, pads, self.constant(-shift, np.float32))
-            source, geometry["pads"] = self._pair(padded), (0,) * 4
+            source, geometry["pads"] = self._padded(source, node.padding, shift), (0,) * 4
         weights = self.constant(node.weights.transpose(0, 3, 1, 2), np.float32)
         bias = self.constant(node.bias + shift * node.weights.sum((1, 2, 3), int), np.float32)
         sums = self.operator("Conv", source, self._pair(weights, len(node.bias)), bias, **geometry)
         return self._times(sums, node.multiplier.reshape(1, -1, 1, 1))
 
+    def _padded(self, source: str, padding: tuple[int, int], shift: int) -> str:
+        zero = self.constant(-shift, np.float32)
+        return self._pair(self.operator("Pad", source, self._pads(padding), zero))
+
     def _stored(self, node: Node, levels: str) -> str:
         """At 8 bits, int8's own range is the clip."""
         if node.bits != 8:
-            bounds = (self.constant(bound, np.float32) for bound in (0, node.top))
-            levels = self.operator("Clip", levels, *bounds)
+            levels = self._clipped(levels, (0, node.top))
         elif _shift(node):  # shifting first would lose the digits that decide a rounding
             levels = self._plus(self.operator("Round", levels), -_shift(node))
         return self._pair(levels)

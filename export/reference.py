@@ -5,10 +5,14 @@ from functools import singledispatch
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bitlens.edge.engines import softmax
 from bitlens.export.graph import (
     INPUT,
     Add,
+    Affine,
     Average,
+    Clip,
+    Combine,
     Concatenate,
     Conv,
     Dequantize,
@@ -18,9 +22,13 @@ from bitlens.export.graph import (
     IntegerConv,
     Lstm,
     MaxPool,
+    MeanPool,
     Node,
+    Pad,
     Quantize,
     Row,
+    Sigmoid,
+    Softmax,
     bounds_of,
 )
 
@@ -71,6 +79,41 @@ def _float_conv(node: FloatConv, given: Node, values: np.ndarray) -> np.ndarray:
 @_run.register
 def _max_pool(node: MaxPool, given: Node, values: np.ndarray) -> np.ndarray:
     return _windows(values, node.kernel, node.stride).max(axis=(3, 4))
+
+
+@_run.register
+def _mean_pool(node: MeanPool, given: Node, values: np.ndarray) -> np.ndarray:
+    return _windows(values, node.kernel, node.stride).mean(axis=(3, 4))
+
+
+@_run.register
+def _pad(node: Pad, given: Node, values: np.ndarray) -> np.ndarray:
+    return np.pad(values, [(side, side) for side in (*node.padding, 0)])
+
+
+@_run.register
+def _affine(node: Affine, given: Node, values: np.ndarray) -> np.ndarray:
+    return values * node.multiplier + node.bias
+
+
+@_run.register
+def _clip(node: Clip, given: Node, values: np.ndarray) -> np.ndarray:
+    return values.clip(*np.array(node.bounds, np.float32))
+
+
+@_run.register
+def _sigmoid(node: Sigmoid, given: Node, values: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(values / 2)) / 2
+
+
+@_run.register
+def _softmax(node: Softmax, given: Node, values: np.ndarray) -> np.ndarray:
+    return softmax(values)
+
+
+@_run.register
+def _combine(node: Combine, given: Node, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first * second if node.is_product else first + second
 
 
 @_run.register

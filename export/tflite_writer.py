@@ -13,10 +13,12 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from bitlens.export.graph import (
-    IMAGE,
     INPUT,
     Add,
+    Affine,
     Average,
+    Clip,
+    Combine,
     Concatenate,
     Conv,
     Dequantize,
@@ -27,9 +29,13 @@ from bitlens.export.graph import (
     Lstm,
     MaxPool,
     Node,
+    Pad,
+    Pool,
     Quantize,
     Row,
     Shape,
+    Sigmoid,
+    Softmax,
     bounds_of,
 )
 
@@ -55,7 +61,7 @@ _VERSIONS = {
 def write_tflite(graph: Graph) -> bytes:
     """Takes 1 × height × width × channels int8 (pixel - 128) and gives NHWC float32."""
     writer = _Writer(graph)
-    tensors = {INPUT: writer.activation(graph.input_shape, IMAGE)}
+    tensors = {INPUT: writer.activation(graph.input_shape, graph.producers()[INPUT])}
     for node in graph.nodes:
         tensors[node.name] = writer.write(node, *(tensors[name] for name in node.inputs))
     writer.tensors[tensors[INPUT]].name = INPUT
@@ -144,11 +150,39 @@ class _Writer:
         return self._operator(_OPERATORS.RELU_N1_TO_1, [result], self._output(node))
 
     @write.register
-    def _max_pool(self, node: MaxPool, source: int) -> int:
+    def _pool(self, node: Pool, source: int) -> int:
         options = schema.Pool2DOptionsT(padding=schema.Padding.VALID)
         options.filterHeight, options.filterWidth = node.kernel
         options.strideH, options.strideW = node.stride
-        return self._operator(_OPERATORS.MAX_POOL_2D, [source], self._output(node), options)
+        code = _OPERATORS.MAX_POOL_2D if isinstance(node, MaxPool) else _OPERATORS.AVERAGE_POOL_2D
+        return self._operator(code, [source], self._output(node), options)
+
+    @write.register
+    def _affine(self, node: Affine, source: int) -> int:
+        scaled = self._times(node, source, node.multiplier)
+        if not node.bias.any():
+            return scaled
+        inputs = [scaled, self._constant(node.bias)]
+        return self._operator(_OPERATORS.ADD, inputs, self._output(node), schema.AddOptionsT())
+
+    @write.register
+    def _clip(self, node: Clip, source: int) -> int:
+        return self._clipped(node, source, node.bounds)
+
+    @write.register
+    def _sigmoid(self, node: Sigmoid, source: int) -> int:
+        return self._operator(_OPERATORS.LOGISTIC, [source], self._output(node))
+
+    @write.register
+    def _softmax(self, node: Softmax, source: int) -> int:
+        options = schema.SoftmaxOptionsT(beta=1.0)
+        return self._operator(_OPERATORS.SOFTMAX, [source], self._output(node), options)
+
+    @write.register
+    def _combine(self, node: Combine, *sources: int) -> int:
+        code = _OPERATORS.MUL if node.is_product else _OPERATORS.ADD
+        options = schema.MulOptionsT() if node.is_product else schema.AddOptionsT()
+        return self._operator(code, [*sources], self._output(node), options)
 
     @write.register
     def _add(self, node: Add, *sources: int) -> int:
@@ -224,8 +258,10 @@ class _Writer:
         return self._constant(np.array(values, np.int32))
 
     def _bounded(self, node: Node, source: int) -> int:
-        codes = (_OPERATORS.MAXIMUM, _OPERATORS.MINIMUM)
-        for code, bound in zip(codes, bounds_of(node.signed), strict=True):
+        return self._clipped(node, source, bounds_of(node.signed))
+
+    def _clipped(self, node: Node, source: int, bounds: tuple[float, float]) -> int:
+        for code, bound in zip((_OPERATORS.MAXIMUM, _OPERATORS.MINIMUM), bounds, strict=True):
             inputs = [source, self._constant(np.array([bound], np.float32))]
             source = self._operator(code, inputs, self._output(node))
         return source
@@ -251,7 +287,8 @@ class _Writer:
         inputs = [source, self._constant(weights, scales, axis), self._constant(node.bias, scales)]
         return self._operator(code, inputs, self._output(node), options)
 
-    def _pad(self, node: Conv, source: int) -> int:
+    @write.register(Pad)
+    def _pad(self, node: Conv | Pad, source: int) -> int:
         (rows, columns), name = node.padding, node.inputs[0]
         height, width, channels = self._shapes[name]
         padded = self.activation(
@@ -260,8 +297,8 @@ class _Writer:
         amounts = np.array([[side, side] for side in (0, rows, columns, 0)], np.int32)
         return self._operator(_OPERATORS.PAD, [source, self._constant(amounts)], padded)
 
-    def _times(self, node: Node, source: int, factor: float) -> int:
-        inputs = [source, self._constant(np.array([factor], np.float32))]
+    def _times(self, node: Node, source: int, factor: float | np.ndarray) -> int:
+        inputs = [source, self._constant(np.array(factor, np.float32, ndmin=1))]
         product = self.activation(self._shapes[node.name])
         return self._operator(_OPERATORS.MUL, inputs, product, schema.MulOptionsT())
 

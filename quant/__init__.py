@@ -1,1 +1,19 @@
 """Training: DoReFa quantizers, layers, one trainer, and a subpackage for each task."""
+
+from typing import TYPE_CHECKING
+
+from bitlens.edge.errors import import_extra
+
+if TYPE_CHECKING:
+    from bitlens.quant.own.conversion import quantize
+    from bitlens.quant.own.saving import save
+
+__all__ = ["quantize", "save"]
+# Imported on first use, as some of this package works without torch.
+_HOMES = {"quantize": "bitlens.quant.own.conversion", "save": "bitlens.quant.own.saving"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bitlens.quant' has no attribute {name!r}")
+    return getattr(import_extra(_HOMES[name], "train"), name)

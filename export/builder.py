@@ -1,0 +1,87 @@
+"""Builds a graph node by node."""
+
+from typing import Any
+
+import numpy as np
+
+from bitlens.export.graph import (
+    Dequantize,
+    FloatConv,
+    Graph,
+    IntegerConv,
+    Node,
+    Quantize,
+    Shape,
+    input_node,
+    top_level,
+)
+
+_LARGEST_BIAS = 2**30
+_MULTIPLIER_RANGE = (2.0**-31, 255.0)  # what XNNPACK accepts
+
+
+class GraphBuilder:
+    """Each step takes and gives the node that produces a tensor."""
+
+    def __init__(self, signed_input: bool = False) -> None:
+        self.input = input_node(signed_input)
+        self._nodes: list[Node] = []
+        self._floats: dict[Node, Node] = {}
+
+    def finish(self, result: Node, input_shape: Shape, resizable: bool = False) -> Graph:
+        """The graph that ends in the result, in float."""
+        last = self._nodes.index(self._as_float(result))
+        return Graph(input_shape, tuple(self._nodes[: last + 1]), resizable, self.input.signed)
+
+    def conv(
+        self,
+        source: Node,
+        weights: np.ndarray,
+        gain: np.ndarray,
+        offset: np.ndarray,
+        *,
+        bits: int | None,
+        bounded: bool,
+        **fields: Any,
+    ) -> Node:
+        """`conv(source, weights) * gain + offset`, in integers where every side is quantized.
+
+        The weights are in torch's order, and are levels unless `weight_bits` is None.
+        """
+        # Engines want positive scales, and the grid is symmetric, so the sign moves to the weights.
+        weights = (weights * np.where(gain < 0, -1, 1)[:, None, None, None]).transpose(0, 2, 3, 1)
+        stored = np.rint(weights) if fields["weight_bits"] else weights
+        fields["weights"] = stored.astype(np.int8 if fields["weight_bits"] else np.float32, "C")
+        gain = np.abs(gain)
+        if source.bits and bits and fields["weight_bits"]:
+            offset = offset * top_level(bits)
+            multiplier = gain * top_level(bits) / source.top
+            # A channel whose gain has died still needs its offset to fit the bias.
+            multiplier = np.maximum(multiplier, np.abs(offset) / _LARGEST_BIAS)
+            multiplier = multiplier.clip(*_MULTIPLIER_RANGE).astype(np.float32)
+            bias = np.rint(offset / multiplier).astype(np.int32)
+            return self.add(
+                IntegerConv, source, bits=bits, multiplier=multiplier, bias=bias, **fields
+            )
+        line = {"multiplier": gain.astype(np.float32), "bias": offset.astype(np.float32)}
+        result = self.in_float(FloatConv, source, bounded=bounded, **line, **fields)
+        return self.add(Quantize, result, bits=bits, signed=result.signed) if bits else result
+
+    def same_type(self, kind: type[Node], *sources: Node, **fields: Any) -> Node:
+        """A node that keeps its inputs' type. Inputs of several types meet in float."""
+        if len({(source.bits, source.signed) for source in sources}) > 1:
+            sources = tuple(map(self._as_float, sources))
+        return self.add(kind, *sources, bits=sources[0].bits, signed=sources[0].signed, **fields)
+
+    def in_float(self, kind: type[Node], *sources: Node, **fields: Any) -> Node:
+        return self.add(kind, *map(self._as_float, sources), **fields)
+
+    def add(self, kind: type[Node], *sources: Node, bits: int | None = None, **fields: Any) -> Node:
+        inputs = tuple(source.name for source in sources)
+        self._nodes.append(kind(name=f"n{len(self._nodes)}", inputs=inputs, bits=bits, **fields))
+        return self._nodes[-1]
+
+    def _as_float(self, source: Node) -> Node:
+        if source.bits and source not in self._floats:
+            self._floats[source] = self.add(Dequantize, source, signed=source.signed)
+        return self._floats.get(source, source)

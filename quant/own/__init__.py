@@ -1,0 +1,1 @@
+"""Making a user's own torch module k-bit, and saving it as a model."""
