@@ -48,7 +48,7 @@ def scenes(task: str, width: int, height: int) -> Iterator[Sample]:
 
 def _plates() -> Iterator[Sample]:
     rng, region = Random(0), Region.of(Model())
-    renderer, style = PlateRenderer(region, Glyphs(region.alphabet), 1, 0), region.styles[0]
+    renderer, style = PlateRenderer(region, Glyphs(region), 1, 0), region.styles[0]
     while True:
         text = renderer.random_text(rng, style)
         yield renderer.draw(rng, style, text), text

@@ -39,7 +39,7 @@ def draw_car(text: str, paint: tuple[int, int, int]) -> np.ndarray:
         cv2.fillPoly(picture, [np.array(outline, np.int32)], colour or paint, cv2.LINE_AA)
         cv2.fillPoly(mask, [np.array(outline, np.int32)], 255)
     region = Region.of(Model())
-    renderer = PlateRenderer(region, Glyphs(region.alphabet))
+    renderer = PlateRenderer(region, Glyphs(region))
     paste(picture, renderer.draw(Random(5), region.styles[0], text), PLATE)
     return np.dstack([picture, mask])
 

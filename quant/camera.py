@@ -88,6 +88,20 @@ def expose(rng: Random, image: np.ndarray) -> np.ndarray:
     return cv2.LUT(image, np.minimum(curve, 255).astype(np.uint8))
 
 
+def bloom(rng: Random, image: np.ndarray) -> np.ndarray:
+    """Headlights or a flash on reflective paint: the bright parts burn out and swell."""
+    glow = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.6, 1.4))
+    gain = rng.uniform(200, 330) / max(cv2.mean(image)[0] + cv2.meanStdDev(image)[1].item(0), 30)
+    return cv2.convertScaleAbs(cv2.max(image, glow), alpha=gain)
+
+
+def starve(rng: Random, image: np.ndarray, most: float) -> np.ndarray:
+    """Too little light: noise of up to `most` times the picture's own contrast."""
+    deviation = rng.uniform(0.2, 1) * most * (1 + cv2.meanStdDev(image)[1].item(0))
+    grain = rng.choice((0, 0, 0, 0.7))
+    return add_noise(rng, image, deviation / (2 if grain else 1), grain)
+
+
 def blur(rng: Random, image: np.ndarray, radius: float) -> np.ndarray:
     """Defocus or motion, of about this deviation in pixels."""
     if radius < 0.3:

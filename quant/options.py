@@ -28,12 +28,17 @@ class Defaults:
 
 
 def training_command(
-    train: Train, description: str, networks: list[str], defaults: Defaults, *own: click.Option
+    train: Train,
+    description: str,
+    networks: list[str],
+    defaults: Defaults,
+    *own: click.Option,
+    needs_data: bool = True,
 ) -> click.Command:
     """The values of the task's `own` options reach it as the recipe's options."""
 
     @click.command(help=f"{description}\n\nRun the same command again to resume.")
-    @click.argument("data", metavar="DATA...", nargs=-1, required=True, type=PATH)
+    @click.argument("data", metavar="DATA...", nargs=-1, required=needs_data, type=PATH)
     @output_option
     @click.option(
         "--bits",

@@ -24,7 +24,9 @@ def paste(scene: np.ndarray, picture: np.ndarray, quad: np.ndarray) -> None:
     opacity = np.ones(picture.shape[:2], np.float32)
     if picture.ndim == 3 and picture.shape[2] == 4:
         opacity *= picture[:, :, 3] / np.float32(255)
-        picture = cv2.cvtColor(picture, cv2.COLOR_BGRA2BGR)
+        picture = cv2.cvtColor(
+            picture, cv2.COLOR_BGRA2BGR if area.ndim == 3 else cv2.COLOR_BGRA2GRAY
+        )
     alpha = cv2.warpPerspective(opacity, matrix, size)
     warped = cv2.warpPerspective(picture, matrix, size, borderMode=cv2.BORDER_REPLICATE)
     area[:] = cv2.blendLinear(warped, area, alpha, 1 - alpha)

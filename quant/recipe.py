@@ -64,16 +64,28 @@ class Part(Stage):
 class Training:
     """One run: from a recipe, through checkpoints that it can resume from, to a model folder."""
 
-    def __init__(self, task: str, parts: dict[str, Part], recipe: Recipe, folder: Path) -> None:
+    def __init__(
+        self,
+        task: str,
+        parts: dict[str, Part],
+        recipe: Recipe,
+        folder: Path,
+        method: str | None = None,
+    ) -> None:
         self._task, self._parts, self._recipe, self._folder = task, parts, recipe, folder
         self.start = Model(recipe.start, task) if recipe.start else None
         if self.start and not self.start.metadata["networks"]:
             raise ModelError(f"{self.start.folder}: has no networks to start from")
+        if self.start and (theirs := self.start.metadata.get("method")) != method:
+            raise ModelError(f"{self.start.folder}: train it with `bitlens train {theirs or task}`")
         self.runs: dict[str, Run] = {}
         torch.manual_seed(recipe.schedule.seed)
 
     def begin(self, networks: nn.ModuleDict, labels: object) -> None:
-        """`labels` stands for the data: resuming another run's checkpoints would ignore it."""
+        """Fill the networks from the starting model, if there is one.
+
+        `labels` stands for the data: resuming another run's checkpoints would ignore it.
+        """
         if self.start:
             load_model_weights(networks, self.start)
         description = self._recipe.describe() | {"labels": fingerprint(repr(labels).encode())}

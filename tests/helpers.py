@@ -27,7 +27,7 @@ BLUE = REGION.styles[0]
 
 @cache
 def renderer():
-    return PlateRenderer(REGION, Glyphs(REGION.alphabet))
+    return PlateRenderer(REGION, Glyphs(REGION))
 
 
 def street(width=640, height=480):

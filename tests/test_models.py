@@ -72,7 +72,11 @@ def test_the_shipped_weights_give_the_shipped_networks(task):
 
 def test_the_trained_reader_and_its_export_read_the_same(engine):
     networks = shipped_networks("plates")
-    maker, rng, grammar = StripMaker(Split(), renderer(), Clutter([])), Random(0), Grammar(REGION)
+    maker, rng, grammar = (
+        StripMaker(Split(), renderer(), Clutter(REGION, [])),
+        Random(0),
+        Grammar(REGION),
+    )
     strips = np.stack([maker.rendered(rng, valid_only=True)[0] for _ in range(200)])
     with torch.no_grad():
         outputs = networks["reader"](as_input(torch.from_numpy(strips))).permute(0, 2, 3, 1).numpy()

@@ -147,7 +147,7 @@ def test_blur_lowers_confidence_and_favours_no_province():
 
 
 def test_lettering_signs_and_clocks_are_not_plates(reader):
-    clutter, rng, found = Clutter([]), Random(7), []
+    clutter, rng, found = Clutter(REGION, []), Random(7), []
     for _ in range(60):
         picture = shapes(rng, 640, 480)
         for top in (40, 200, 360):

@@ -12,7 +12,7 @@ from bitlens.edge.errors import InputError
 from bitlens.edge.images import save_image
 from bitlens.edge.model import Model
 from bitlens.edge.plates.labels import read_labels
-from bitlens.quant.plates.dataset import is_validation, load_splits
+from bitlens.quant.plates.dataset import is_held_out, load_splits
 from bitlens.quant.plates.glyphs import Glyphs
 from bitlens.quant.plates.renderer import PlateRenderer
 from bitlens.quant.plates.training import train_plates
@@ -85,12 +85,12 @@ def test_loading_splits_by_text_tells_rows_and_reports_bad_labels(site, tmp_path
         "\n".join([rows[0], *(f"{site}/scenes/{row}" for row in rows[1:])]), encoding="utf-8"
     )
     problems = []
-    training, validation = load_splits(
-        read_labels(table, REGION, pytest.fail), REGION, lambda *_: None, problems.append
-    )
+    images = read_labels(table, REGION, pytest.fail)
+    training, validation = load_splits(images, REGION, lambda *_: None, problems.append)
     plates = [patch.plates[0] for patch in training.patches + validation.patches]
     assert [plate.folding for plate in plates].count("two_rows") == 1
-    assert not any(is_validation(patch.plates[0].text) for patch in training.patches)
+    held_out = {x.labels[0].text for x in images if is_held_out(x, len(images))}
+    assert held_out and held_out.isdisjoint(patch.plates[0].text for patch in training.patches)
     assert len(problems) == 3
     for message in (
         "gone.jpg: no such file",
@@ -109,7 +109,7 @@ def test_bad_data_leaves_no_output(tmp_path):
 
 def test_the_renderer_uses_a_glyph_folder(tmp_path):
     save_image(tmp_path / "140_8.png", np.zeros((90, 45), np.uint8))  # all ink
-    solid = PlateRenderer(REGION, Glyphs(REGION.alphabet, tmp_path))
+    solid = PlateRenderer(REGION, Glyphs(REGION, tmp_path))
 
     def ink(painter):
         plates = [painter.draw(Random(seed), BLUE, "京A88888") for seed in range(40)]
@@ -117,4 +117,4 @@ def test_the_renderer_uses_a_glyph_folder(tmp_path):
 
     assert ink(solid) > ink(renderer()) + 40
     with pytest.raises(InputError, match="no glyphs"):
-        Glyphs(REGION.alphabet, tmp_path / "none")
+        Glyphs(REGION, tmp_path / "none")

@@ -13,8 +13,9 @@ from bitlens.edge.classic.segment import CHARACTER_HOG, Segmentation, segment
 from bitlens.edge.geometry import Pyramid, could_be_crop, image_quad, overlap, rectify
 from bitlens.edge.learn import SVC, SaEELM
 from bitlens.edge.model import Model
-from bitlens.edge.plates.region import Layout, Region
+from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import Sighting
+from bitlens.edge.plates.styles import Layout
 
 METHOD = "classic"
 JUDGE = "judge"

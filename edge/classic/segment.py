@@ -8,7 +8,7 @@ import numpy as np
 from bitlens.edge.classic.deskew import CHARACTER_HEIGHT, MARGIN, Strip, runs
 from bitlens.edge.classic.hog import Hog
 from bitlens.edge.geometry import box_quad
-from bitlens.edge.plates.region import Layout
+from bitlens.edge.plates.styles import Layout
 
 CHARACTER_HOG = Hog(20, 40, stride=5, signed=True)  # 180 values
 _STRETCHES = np.geomspace(0.84, 1.19, 17)  # of the layout, around what the runs' width implies

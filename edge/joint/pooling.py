@@ -7,7 +7,8 @@ corners, at the places of its characters, so a slanted plate pools as a level on
 import numpy as np
 
 from bitlens.edge.geometry import within
-from bitlens.edge.plates.region import Layout, Region
+from bitlens.edge.plates.region import Region
+from bitlens.edge.plates.styles import Layout
 
 FEATURE_STRIDE = 8  # input pixels for each cell of the backbone's map
 ROWS, COLUMNS = 4, 4  # of samples, for each character

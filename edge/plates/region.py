@@ -1,12 +1,17 @@
-"""A region's plates as data: alphabet, patterns, layouts and colours. See docs/models.md."""
+"""A region's plates as data: alphabet, patterns, layouts and colours. See docs/regions.md."""
 
 import json
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from bitlens.edge.errors import ModelError, one_line
+from bitlens.edge.errors import InputError, ModelError, one_line
 from bitlens.edge.model import Model
+from bitlens.edge.plates.styles import Style, parse_style
+from bitlens.edge.tables import decode_text
 
 REGION_FILE = "region.json"
 FORMAT = 1
@@ -21,47 +26,13 @@ class Row:
     share: float
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where things are printed, in millimetres from the top left."""
-
-    size: tuple[int, int]
-    folding: str
-    cells: tuple[tuple[int, int, int, int], ...]  # x, y, width, height
-    typefaces: tuple[str, ...]
-    dot: tuple[int, int] | None
-    emblem: tuple[int, int] | None
-
-
-@dataclass(frozen=True)
-class Style:
-    """One way that a kind of plate is written and painted."""
-
-    kind: str
-    pattern: tuple[str, ...]  # the symbols that each place allows
-    layout: Layout
-    colour: str
-    share: float  # of rendered plates
-
-    def matches(self, text: str) -> bool:
-        return len(text) == len(self.pattern) and all(map(str.__contains__, self.pattern, text))
-
-
 class Region:
-    """The parsed region file of a plate model."""
+    """A parsed region file. A faulty one raises ValueError, which names the part at fault."""
 
     def __init__(self, content: bytes) -> None:
-        self.content, description = content, json.loads(content)
-        if description["format"] != FORMAT:
-            raise ValueError(f"format {description['format']}, but this bitlens reads {FORMAT}")
-        self._description = description
-        self.lookalikes: dict[str, str] = description["lookalikes"]
-        self.colours: dict[str, dict[str, Any]] = description["colours"]
-        self.foldings = {
-            name: tuple(Row(tuple(row["box"]), row["share"]) for row in rows)
-            for name, rows in description["foldings"].items()
-        }
-        self.styles = tuple(self._style(style) for style in description["styles"])
+        self.content = content
+        with _blaming("the file"):
+            self._read(json.loads(content))
         symbols = "".join(place for style in self.styles for place in style.pattern)
         # Lookalikes print as one shape, so they share a class and the grammar tells them apart.
         self.alphabet = "".join(dict.fromkeys(self.shapes_of(symbols)))
@@ -71,17 +42,23 @@ class Region:
         content = model.read(REGION_FILE)
         try:
             return cls(content)
-        except (KeyError, ValueError, TypeError) as error:
-            raise ModelError(f"{model.folder / REGION_FILE}: damaged: {one_line(error)}") from error
+        except ValueError as error:
+            raise ModelError(f"{model.folder / REGION_FILE}: damaged: {error}") from error
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Region":
+        try:
+            return cls(decode_text(path.read_bytes()).encode())
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: {one_line(error)}") from error
 
     def shapes_of(self, text: str) -> str:
         return "".join(self.lookalikes.get(symbol, symbol) for symbol in text)
 
     def normalise(self, text: str) -> str:
         """Plate text as people type it (`京a·１2345`), in the form that reads have."""
-        text = unicodedata.normalize("NFKC", text).upper()
-        separators = self._description["separators"]
-        return "".join(c for c in text if c.isprintable() and c not in separators)
+        text = unicodedata.normalize("NFKC", text).upper().translate(self._typing)
+        return "".join(filter(str.isprintable, text))
 
     def parse(self, typed: str) -> str:
         """A typed plate, normalised. Raises ValueError if it is not one."""
@@ -89,7 +66,8 @@ class Region:
             raise ValueError("the plate's text is missing")
         if not self.styles_of(text):
             # A few provinces' GB18030 bytes are also valid UTF-8, for letters in this range.
-            garbled = any("\xa0" < c < "\u0800" and c != "·" for c in typed)
+            is_chinese = max(self.alphabet) >= "\u4e00"
+            garbled = is_chinese and any("\xa0" < c < "\u0800" and c != "·" for c in typed)
             hint = ": if it looks right in the file, save the file as UTF-8" if garbled else ""
             raise ValueError(f"{typed[:40]!r} fits no plate pattern{hint}")
         return text
@@ -108,26 +86,63 @@ class Region:
                 return kinds.pop()
         return UNKNOWN_KIND
 
-    def _style(self, style: dict[str, Any]) -> Style:
-        pattern: list[str] = []
-        for word in style["pattern"].split():
-            name, _, count = word.partition("*")
-            pattern += [self._description["sets"].get(name, name)] * int(count or 1)
-        layout = self._description["layouts"][style["layout"]]
-        cells = tuple((x, row["y"], *row["cell"]) for row in layout["rows"] for x in row["x"])
-        if len(cells) != len(pattern):
-            raise ValueError(f"{style['pattern']!r} does not fill the {style['layout']} layout")
-        return Style(
-            style["kind"],
-            tuple(pattern),
-            Layout(
-                tuple(layout["size"]),
-                layout["folding"],
-                cells,
-                tuple(layout.get("typefaces", ())),
-                layout.get("dot"),
-                layout.get("emblem"),
-            ),
-            style["colour"],
-            style["share"],
+    def _read(self, description: dict[str, Any]) -> None:
+        if description["format"] != FORMAT:
+            raise ValueError(f"format {description['format']}, but this bitlens reads {FORMAT}")
+        self.lookalikes: dict[str, str] = dict(description.get("lookalikes", {}))
+        if any(len(symbol) != 1 for pair in self.lookalikes.items() for symbol in pair):
+            raise ValueError("each lookalike must be one symbol for another")
+        self.fonts: list[str] = [*description.get("fonts", ())]
+        self.strokes: str = "".join(description.get("strokes", ""))
+        self.colours: dict[str, dict[str, Any]] = dict(description["colours"])
+        self._typing = str.maketrans(
+            description.get("typed_as", {}) | dict.fromkeys(description["separators"])
         )
+        self.foldings = {}
+        for name, rows in description["foldings"].items():
+            with _blaming(f"folding {name}"):
+                self.foldings[name] = _rows(rows)
+        styles: list[Style] = []
+        for number, entry in enumerate(description["styles"], 1):
+            with _blaming(f"style {number}"):
+                layout = description["layouts"][entry["layout"]]
+                styles += parse_style(entry, description["sets"], layout)
+                self._check(styles[-1])
+        if not styles:
+            raise ValueError("there are no styles")
+        self.styles = tuple(styles)
+
+    def _check(self, style: Style) -> None:
+        for name, known in ((style.colour, self.colours), (style.layout.folding, self.foldings)):
+            if name not in known:
+                raise KeyError(name)
+        for symbols in style.pattern:
+            if self.normalise(symbols) != symbols:
+                raise ValueError(f"{symbols!r} is neither a set nor symbols as reads have them")
+
+
+def _rows(rows: list[dict[str, Any]]) -> tuple[Row, ...]:
+    found = []
+    for row in rows:
+        left, top, right, bottom = map(float, row["box"])
+        if not (left < right and top < bottom and row["share"] >= 0.05):
+            raise ValueError("a row needs a box of left, top, right and bottom, and a share")
+        found.append(Row((left, top, right, bottom), row["share"]))
+    if abs(sum(row.share for row in found) - 1) > 1e-3:
+        raise ValueError("the rows' shares must add up to 1")
+    return tuple(found)
+
+
+@contextmanager
+def _blaming(part: str) -> Iterator[None]:
+    """The innermost part is the one that is named."""
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{part}: {error} is missing") from error
+    except ValueError as error:
+        raise InputError(f"{part}: {one_line(error)}") from error
+    except (TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(f"{part}: a value is of the wrong kind: {one_line(error)}") from error

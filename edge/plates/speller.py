@@ -46,6 +46,11 @@ class Speller:
                 break
         return best
 
+    def logits(self, image: np.ndarray, quad: np.ndarray, folding: str) -> np.ndarray:
+        """Steps × classes."""
+        strip = cut_strip(image, quad, self._region.foldings[folding], *self._size)
+        return self._engine.run(strip).reshape(-1, len(self._region.alphabet) + 1)
+
     def _spell_as(self, image: np.ndarray, candidate: Candidate, folding: str) -> Spelling | None:
         quad = candidate.quad
         chances, views = Counter(self._chances(image, quad, folding)), 1
@@ -61,6 +66,4 @@ class Speller:
         return Spelling(text, min(1.0, total / views), folding)
 
     def _chances(self, image: np.ndarray, quad: np.ndarray, folding: str) -> dict[str, float]:
-        strip = cut_strip(image, quad, self._region.foldings[folding], *self._size)
-        logits = self._engine.run(strip).reshape(-1, len(self._region.alphabet) + 1)
-        return self._grammar.decode(logits)
+        return self._grammar.decode(self.logits(image, quad, folding))

@@ -14,9 +14,10 @@ def cut_strip(
     image: np.ndarray, quad: np.ndarray, rows: tuple[Row, ...], height: int, width: int
 ) -> np.ndarray:
     """The rows of the plate at `quad`, side by side, as height × width × 1 uint8."""
+    widths = [round(row.share * width) for row in rows[:-1]]
     parts = [
-        rectify(image, within(quad, box_quad(*row.box)), round(row.share * width), height)
-        for row in rows
+        rectify(image, within(quad, box_quad(*row.box)), wide, height)
+        for row, wide in zip(rows, [*widths, width - sum(widths)], strict=True)
     ]
     strip = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
     if strip.ndim == 3:

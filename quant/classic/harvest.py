@@ -12,7 +12,7 @@ from bitlens.edge.classic.pipeline import judge_features
 from bitlens.edge.classic.segment import CHARACTER_HOG, Segmentation, segment
 from bitlens.edge.geometry import Pyramid, bounding_box, box_overlaps, image_quad, overlap, within
 from bitlens.edge.learn import SaEELM
-from bitlens.edge.plates.region import Layout
+from bitlens.edge.plates.styles import Layout
 from bitlens.quant.classic.characters import Characters
 from bitlens.quant.plates.dataset import Picture, Split
 

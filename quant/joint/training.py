@@ -34,7 +34,8 @@ def parts_of(region: Region) -> dict[str, Part]:
 
 def train_joint(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]:
     region = Region.of(Model(recipe.start or DEFAULT, TASK))
-    run, network = Training(TASK, parts_of(region), recipe, folder), Joint(region, recipe.bits)
+    run = Training(TASK, parts_of(region), recipe, folder, METHOD)
+    network = Joint(region, recipe.bits)
     material = load_material(recipe, region, report)
     run.begin(network, material.labels)
     # Each softmax looks at one place, so rendered characters must keep to theirs.

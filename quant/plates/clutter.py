@@ -6,8 +6,11 @@ from random import Random
 import cv2
 import numpy as np
 
+from bitlens.edge.geometry import box_quad, within
+from bitlens.edge.plates.region import Region
 from bitlens.quant.backdrops import random_colour
 from bitlens.quant.characters import COMMON_CHINESE
+from bitlens.quant.pasting import paste
 from bitlens.quant.plates.glyphs import ink_of, system_fonts
 
 _LINE_COUNT = 1200
@@ -32,19 +35,26 @@ def _random_line(rng: Random, chinese: bool) -> str:
     return rng.choice(lines)
 
 
+def _looks_like_a_plate(text: str, region: Region) -> bool:
+    """To a finder, which cannot read. It would learn to pass real plates by."""
+    text, alphabet = text.replace(" ", ""), set(region.alphabet)
+    is_plain = all(symbol.isascii() for symbol in region.styles[0].pattern[0])
+    lengths = {len(style.pattern) for style in region.styles}
+    return is_plain and len(text) in lengths and alphabet >= set(text)
+
+
 class Clutter:
     """Generated look-alikes, and pieces of the user's own plate-free pictures."""
 
-    def __init__(self, negatives: list[np.ndarray]) -> None:
+    def __init__(self, region: Region, negatives: list[np.ndarray]) -> None:
         self._negatives = negatives
         rng, fonts = Random(0), system_fonts()
         chinese = [path for path, has in fonts.items() if has >= set(COMMON_CHINESE)]
         paths = rng.choices([*fonts, *chinese * 3], k=_LINE_COUNT)
         texts = [_random_line(rng, path in chinese) for path in paths]
-        self._lines = [ink_of(text, path, 32) for text, path in zip(texts, paths, strict=True)]
-        self._capitals = [
-            pair for pair in zip(self._lines, texts, strict=True) if pair[1] == pair[1].upper()
-        ]
+        lines = [(ink_of(text, path, 32), text) for text, path in zip(texts, paths, strict=True)]
+        self._capitals = [(ink, text) for ink, text in lines if text == text.upper()]
+        self._lines = [ink for ink, text in lines if not _looks_like_a_plate(text, region)]
 
     def piece(self, rng: Random) -> np.ndarray:
         """A small BGR picture, roughly of a plate's shape."""
@@ -64,6 +74,15 @@ class Clutter:
         """A sign with one line of capitals, digits or Chinese, and what it says."""
         ink, text = rng.choice(self._capitals)
         return self._sign(rng, ink, random_colour(rng)), text
+
+    def stamp(self, rng: Random, image: np.ndarray, quad: np.ndarray) -> None:
+        """Print a line over a plate's top or bottom edge, in place, as a camera prints the time."""
+        ink, tall, left = rng.choice(self._lines), rng.uniform(0.3, 0.6), rng.uniform(-0.6, 0.5)
+        reach = rng.uniform(0.1, 0.3)
+        top = 1 - reach if rng.random() < 0.6 else reach - tall
+        right = left + tall * ink.shape[1] / ink.shape[0] * 0.3
+        stamp = cv2.merge([np.full_like(ink, rng.choice((255, 255, 0)))] * 3 + [ink])
+        paste(image, stamp, within(quad, box_quad(left, top, right, top + tall)))
 
     def wordless(self, rng: Random) -> np.ndarray:
         if self._negatives and rng.random() < 0.77:

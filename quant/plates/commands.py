@@ -2,6 +2,7 @@
 
 import click
 
+from bitlens.edge.console import PATH
 from bitlens.quant.options import Defaults, training_command
 from bitlens.quant.plates.material import MATERIAL_OPTIONS
 from bitlens.quant.plates.training import PARTS, train_plates
@@ -9,9 +10,18 @@ from bitlens.quant.plates.training import PARTS, train_plates
 train = training_command(
     train_plates,
     "Train a plate model and export it.\n\n"
-    "Each DATA is a labels.csv set, a CCPD folder, or pictures named after their plate.",
+    "Each DATA is a labels.csv set, a CCPD folder, or pictures named after their plate. "
+    "With --region there need be none.",
     [*PARTS],
-    Defaults("w4a4", minutes=120, fine_tuning_minutes=10),
+    Defaults("w4a4", minutes=120, fine_tuning_minutes=9),
     click.Option(["--teacher"], metavar="MODEL", help="Also learn from this model's outputs."),
+    click.Option(["--region"], type=PATH, help="A region file, for another country's plates."),
+    click.Option(
+        ["--hosts"], type=PATH, help="Labelled Chinese photos, to hang the region's plates in."
+    ),
+    click.Option(
+        ["--batch-scale"], type=click.IntRange(1, 64), default=1, help="Larger batches, for a GPU."
+    ),
     *MATERIAL_OPTIONS,
+    needs_data=False,
 )

@@ -1,9 +1,10 @@
 """Loads labelled pictures into memory, at the sizes that the two networks train on."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from random import Random
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,15 +16,16 @@ from bitlens.edge.images import load_image
 from bitlens.edge.plates.labels import Label, LabelledImage
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.strip import cut_strip
+from bitlens.quant.plates.renderer import reshaped
 
-_VALIDATION_SHARE = 0.05
+_HELD_OUT_PICTURES, _LEAST_SHARE, _GREATEST_SHARE = 100, 0.05, 0.15
 _PATCH_PLATE_WIDTH = 176
 _SCENE_PLATE_WIDTH = 84
 _SCENE_PIXELS = 200_000
 _MOST_SCENES = 8000  # about 3.5 GB
 
-# Finds the corners of a plate with this text in a picture, or None.
-Locate = Callable[[np.ndarray, str], np.ndarray | None]
+# Finds the corners of a plate with this text, which may be the picture's only one, or None.
+Locate = Callable[[np.ndarray, str, bool], np.ndarray | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +47,16 @@ class Split:
     scenes: list[Picture] = field(default_factory=list)  # whole photos, small, in colour
     patches: list[Picture] = field(default_factory=list)  # a plate and its surroundings, in grey
     crops: list[Picture] = field(default_factory=list)  # the plate fills it, maybe askew; colour
+    # Of another region's plates, which have no text and must be covered with a rendered one.
+    host_scenes: list[Picture] = field(default_factory=list)
+    host_patches: list[Picture] = field(default_factory=list)
 
 
-def is_validation(text: str) -> bool:
-    """Splits by text, so that one car never stands on both sides."""
-    return hashlib.sha256(text.encode()).digest()[-1] < 256 * _VALIDATION_SHARE
+def is_held_out(labelled: LabelledImage, pictures: int) -> bool:
+    """Splits by text, so that no held-out car is trained on. A small set gives a larger share."""
+    share = min(max(_HELD_OUT_PICTURES / pictures, _LEAST_SHARE), _GREATEST_SHARE)
+    lots = [hashlib.sha256(label.text.encode()).digest()[-1] for label in labelled.labels]
+    return min(lots) < 256 * share
 
 
 def load_splits(
@@ -57,19 +64,16 @@ def load_splits(
 ) -> tuple[Split, Split]:
     """The training and validation pictures. What cannot be used is reported and left out."""
     training, validation = Split(), Split()
-    # Shuffled, so that the scenes that fit in memory are a fair sample.
-    for labelled in tqdm(Random(0).sample(images, len(images)), "loading", unit=" pictures"):
-        try:
-            image = load_image(labelled.path)
-        except InputError as error:
-            report(error)
-            continue
-        split = validation if any(is_validation(x.text) for x in labelled.labels) else training
+    for labelled, image in _loaded(images, report):
+        split = validation if is_held_out(labelled, len(images)) else training
         is_crop = _is_crop(image, labelled.labels)
         plates = []
         for label in labelled.labels:
             try:
-                plates.append(_real_plate(image, label, region, None if is_crop else locate))
+                quad = image_quad(image) if is_crop else label.corners
+                if quad is None:
+                    quad = locate(image, label.text, len(labelled.labels) == 1)
+                plates.append(_real_plate(image, quad, label, region))
             except ValueError as error:
                 report(InputError(f"{label.origin}: {error}"))
         if plates and is_crop:
@@ -82,6 +86,39 @@ def load_splits(
     return training, validation
 
 
+def add_hosts(
+    splits: tuple[Split, Split], images: list[LabelledImage], widening: float, report: Report
+) -> None:
+    """Add the photos that show one plate, with corners, as places to hang rendered plates.
+
+    Those are `widening` times as wide for their height.
+    """
+    usable = [x for x in images if len(x.labels) == 1 and x.labels[0].corners is not None]
+    if not usable:
+        raise InputError("no host photo has exactly one plate, with corners")
+    for labelled, image in _loaded(usable[:: len(usable) // _MOST_SCENES + 1], report):
+        (label,) = labelled.labels
+        try:
+            plate = RealPlate("", reshaped(_checked(image, label.corners), widening), "", None)
+        except ValueError as error:
+            report(InputError(f"{label.origin}: {error}"))
+            continue
+        split = splits[is_held_out(labelled, len(images))]
+        split.host_scenes.append(_scene(image, [plate]))
+        split.host_patches.append(_patch(image, plate))
+
+
+def _loaded(
+    images: list[LabelledImage], report: Report
+) -> Iterator[tuple[LabelledImage, np.ndarray]]:
+    # Shuffled, so that the scenes that fit in memory are a fair sample.
+    for labelled in tqdm(Random(0).sample(images, len(images)), "loading", unit=" pictures"):
+        try:
+            yield labelled, load_image(labelled.path)
+        except InputError as error:
+            report(error)
+
+
 def _is_crop(image: np.ndarray, labels: list[Label]) -> bool:
     height, width = image.shape[:2]
     unplaced = len(labels) == 1 and labels[0].corners is None
@@ -89,21 +126,22 @@ def _is_crop(image: np.ndarray, labels: list[Label]) -> bool:
 
 
 def _real_plate(
-    image: np.ndarray, label: Label, region: Region, locate: Locate | None
+    image: np.ndarray, quad: np.ndarray | None, label: Label, region: Region
 ) -> RealPlate:
-    quad = label.corners
-    if quad is None:
-        quad = locate(image, label.text) if locate else image_quad(image)
     if quad is None:
         raise ValueError(f"{label.text} was not found in the picture: give its corners")
+    folding = _folding(image, _checked(image, quad), label, region)
+    return RealPlate(label.text, quad, folding, label.colour)
+
+
+def _checked(image: np.ndarray, quad: Any) -> np.ndarray:
     width, height = quad_size(quad)
     centre_x, centre_y = quad.mean(axis=0)
     if not (0 < centre_x < image.shape[1] and 0 < centre_y < image.shape[0]):
         raise ValueError("the corners lie outside the picture")
     if width < 16 or height < 4:
         raise ValueError(f"the plate is only {width:.0f}×{height:.0f} pixels")
-    folding = _folding(image, quad, label, region)
-    return RealPlate(label.text, quad, folding, label.colour)
+    return quad
 
 
 def _folding(image: np.ndarray, quad: np.ndarray, label: Label, region: Region) -> str:

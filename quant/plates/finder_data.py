@@ -9,13 +9,13 @@ import numpy as np
 
 from bitlens.edge.geometry import box_quad, halve, image_quad, overlap, quad_size, within
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, LARGEST_PLATE, SMALLEST_PLATE
-from bitlens.edge.plates.region import Style
+from bitlens.edge.plates.styles import Style
 from bitlens.quant import camera
 from bitlens.quant.backdrops import random_colour, shapes
 from bitlens.quant.pasting import paste
 from bitlens.quant.plates.clutter import Clutter
 from bitlens.quant.plates.dataset import Picture, Split
-from bitlens.quant.plates.renderer import PlateRenderer, covering_quad
+from bitlens.quant.plates.renderer import PlateRenderer
 
 WIDTH, HEIGHT = 192, 128
 
@@ -58,7 +58,7 @@ def _warp_onto(tile: np.ndarray, image: np.ndarray, affine: np.ndarray, border: 
 
 class CollageMaker:
     def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
-        self._scenes, self._crops = split.scenes, split.crops
+        self._scenes, self._crops = split.scenes + split.host_scenes, split.crops
         self._renderer, self._clutter = renderer, clutter
 
     def sample(self, rng: Random) -> tuple[np.ndarray, list[Target]]:
@@ -72,7 +72,10 @@ class CollageMaker:
             shot = camera.shift_colours(rng, tile, grey)
             if rng.random() < 0.25:
                 shot = camera.light_unevenly(rng, shot)
-            tile[:] = camera.expose(rng, shot)
+            shot = camera.expose(rng, shot)
+            if rng.random() < 0.14:
+                shot = camera.starve(rng, cv2.convertScaleAbs(shot, alpha=rng.uniform(0.3, 1)), 0.8)
+            tile[:] = shot
             origin = np.array([left, top], np.float32)
             targets += [replace(x, quad=x.quad + origin, grey=grey) for x in found]
         canvas = camera.blur(rng, canvas, rng.random() ** 3 * 1.1)
@@ -109,9 +112,9 @@ class CollageMaker:
         scene = rng.choice(self._scenes) if self._scenes and rng.random() < 0.92 else None
         plates = rng.sample(scene.plates, len(scene.plates)) if scene else []
         targets = [Target(plate.quad, plate.folding, plate.colour, plate.text) for plate in plates]
-        place = targets[0].quad if targets else box_quad(0, 0, 88, 28)
+        place = targets[0].quad if targets else self._renderer.usual_quad(88)
         swap = None
-        if not scene or rng.random() < 0.5:
+        if not (targets and targets[0].text) or rng.random() < 0.5:
             swap, swapped = self._other_plate(rng, place)
             targets[:1] = [swapped]
         affine = self._placement(rng, targets[0].quad, tile)
@@ -120,6 +123,9 @@ class CollageMaker:
             _warp_onto(tile, scene.image, affine, cv2.BORDER_TRANSPARENT)
         if swap is not None:
             paste(tile, swap, targets[0].quad)
+        if rng.random() < 0.08:  # a dealer's frame, or a second plate for another territory
+            below = box_quad(0, 1.03, 1, rng.uniform(1.3, 1.9))
+            paste(tile, self._clutter.piece(rng), within(targets[0].quad, below))
         if rng.random() < 0.12:
             self._cut_tightly(rng, tile, targets[0].quad)
             del targets[1:]
@@ -144,7 +150,7 @@ class CollageMaker:
         plate = self._renderer.draw(rng, style, text := self._renderer.random_text(rng, style))
         plate = cv2.convertScaleAbs(plate, alpha=rng.uniform(0.4, 1), beta=rng.uniform(0, 45))
         plate = camera.blur(rng, plate, rng.uniform(0, 1.2))
-        quad = covering_quad(place, style.layout)
+        quad = self._renderer.covering_quad(place, style.layout)
         return plate, Target(quad, style.layout.folding, style.colour, text, style)
 
     def _placement(self, rng: Random, quad: np.ndarray, tile: np.ndarray) -> np.ndarray:

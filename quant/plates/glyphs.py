@@ -1,10 +1,12 @@
 """Character shapes for the renderer, from a glyph folder or from fonts."""
 
+import itertools
 import re
 from functools import cache
 from pathlib import Path
 from random import Random
 
+import click
 import cv2
 import numpy as np
 from matplotlib import font_manager, ft2font
@@ -14,8 +16,10 @@ from bitlens.edge.drawing import FONT_FILE
 from bitlens.edge.errors import InputError
 from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES, load_image
+from bitlens.edge.plates.region import Region
 
 _MOST_FONTS = 24
+_RESTYLINGS = 6  # of each glyph of a region's own fonts
 _FONT_SHARE = 0.14  # of plates, when a glyph folder has the real shapes
 _PLAIN_FAMILY = re.compile("sans|hei|gothic|arial|helvet|roboto|pingfang|verdana|tahoma", re.I)
 _ODD_STYLE = re.compile("italic|oblique|thin|light|symbol|math", re.I)
@@ -58,14 +62,20 @@ class Glyphs:
     """Coverage masks for each symbol, in each typeface that has it.
 
     A glyph folder holds one dark-on-light picture for each cell-filling character, at any depth,
-    named `A.png` or `TYPEFACE_A.png`. Symbols that it lacks come from the system's fonts.
+    named `A.png` or `TYPEFACE_A.png`. The region's own fonts count as such glyphs. Symbols that
+    both lack come from the system's fonts.
     """
 
-    def __init__(self, alphabet: str, folder: Path | None = None) -> None:
+    def __init__(self, region: Region, folder: Path | None = None) -> None:
+        alphabet, rng = region.alphabet, Random(0)
         self._drawn = _read_folder(folder, alphabet) if folder else {}
+        for path, has in _named_fonts(region.fonts).items():
+            for symbol, copy in itertools.product(sorted(has & set(alphabet)), range(_RESTYLINGS)):
+                mask = _restyled(rng, _cell_of(symbol, path, region))
+                self._drawn.setdefault(symbol, {})[f"{path} {copy}"] = mask
         self._printed = {
             symbol: [
-                _cell_of(symbol, path) for path, has in system_fonts().items() if symbol in has
+                _cell_of(symbol, x, region) for x, has in system_fonts().items() if symbol in has
             ]
             for symbol in alphabet
         }
@@ -97,13 +107,41 @@ class Glyphs:
         return self.__dict__ | {"_sized": {}}  # ids mean nothing in another process
 
 
-def _cell_of(symbol: str, font_path: str) -> np.ndarray:
-    # Plates print a 1 as a bare stroke, and a narrow shape must not be stretched to fill its cell.
+def _named_fonts(names: list[str]) -> dict[str, frozenset[str]]:
+    installed = {Path(path).stem: path for path in font_manager.findSystemFonts()} if names else {}
+    if missing := [name for name in names if name not in installed]:
+        click.echo(f"the region's fonts are not all installed: {', '.join(missing)}", err=True)
+    paths = [installed[name] for name in names if name in installed]
+    return {path: frozenset(map(chr, ft2font.FT2Font(path).get_charmap())) for path in paths}
+
+
+def _cell_of(symbol: str, font_path: str, region: Region) -> np.ndarray:
     ink = ink_of(symbol, font_path, 96)
-    if symbol in "1I":
-        height = ink.shape[0]
+    height, width = ink.shape
+    if symbol in region.strokes:
         return np.pad(np.full((height, height // 8), 255, np.uint8), ((0, 0), (height // 5,) * 2))
-    return ink
+    # A narrow shape must not be stretched to fill its cell.
+    spare = ink_of("0", font_path, 96).shape[1] - width if symbol in "1I" else 0
+    return np.pad(ink, ((0, 0), (max(0, spare) * 2 // 5,) * 2))
+
+
+def _restyled(rng: Random, mask: np.ndarray) -> np.ndarray:
+    """A glyph as another plate maker might cut it: squarer, with another waist and weight."""
+    width, height = 48, 80
+    x, y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in (width, height)))
+    squareness, waist = rng.uniform(-0.03, 0.14), rng.gauss(0, 0.08)
+    x, y = x * (1 - squareness * y**2 * (1 - x**2)), y * (1 - squareness * x**2 * (1 - y**2))
+    y += waist * (1 - y**2)
+    x += rng.gauss(0, 0.05) * (1 - x**2)
+    mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA)
+    mask = cv2.remap(mask, (x + 1) * (width - 1) / 2, (y + 1) * (height - 1) / 2, cv2.INTER_LINEAR)
+    solid = np.pad(mask > 127, 8).astype(np.uint8)
+    inside, outside = (cv2.distanceTransform(x, cv2.DIST_L2, 5) for x in (solid, 1 - solid))
+    # Across a stroke, the mean distance to its edge is a quarter of its width.
+    growth = rng.uniform(0.105, 0.16) * height / 2 - 2 * (inside[solid > 0].mean() - 0.5)
+    coverage = ((inside - outside + growth + 1) * 128).clip(0, 255).astype(np.uint8)
+    margin = 8 - round(max(-3, min(growth, 6)))
+    return coverage[margin:-margin, margin:-margin]
 
 
 def _read_folder(folder: Path, alphabet: str) -> dict[str, dict[str, np.ndarray]]:

@@ -1,22 +1,20 @@
 """Everything that plate networks learn from: labelled pictures, glyphs and clutter."""
 
-import difflib
 from dataclasses import dataclass
-from functools import cache
 
 import click
-import numpy as np
 
 from bitlens.edge.console import FOLDER
 from bitlens.edge.errors import InputError, Report
-from bitlens.edge.model import DEFAULT
-from bitlens.edge.plates.labels import read_labels
-from bitlens.edge.plates.reader import PlateReader
+from bitlens.edge.model import DEFAULT, Model
+from bitlens.edge.plates.labels import LabelledImage, read_labels
+from bitlens.edge.plates.reader import TASK
 from bitlens.edge.plates.region import Region
 from bitlens.quant.backdrops import load_photos
 from bitlens.quant.plates.clutter import Clutter
-from bitlens.quant.plates.dataset import Locate, Split, load_splits
+from bitlens.quant.plates.dataset import Split, add_hosts, is_held_out, load_splits
 from bitlens.quant.plates.glyphs import Glyphs
+from bitlens.quant.plates.locating import Locator
 from bitlens.quant.recipe import Recipe
 
 MATERIAL_OPTIONS = (
@@ -33,30 +31,28 @@ class Material:
     clutter: Clutter
     splits: tuple[Split, Split]  # training and validation
     labels: list[object]
+    held_out: list[LabelledImage]
 
 
 def load_material(recipe: Recipe, region: Region, report: Report) -> Material:
     options = recipe.options
-    glyphs, negatives = Glyphs(region.alphabet, options.get("glyphs")), options.get("negatives")
-    clutter = Clutter(load_photos(negatives, report) if negatives else [])
+    glyphs, negatives = Glyphs(region, options.get("glyphs")), options.get("negatives")
+    clutter = Clutter(region, load_photos(negatives, report) if negatives else [])
     images = [image for path in recipe.data for image in read_labels(path, region, report)]
-    splits = load_splits(images, region, _locator(recipe.start or DEFAULT), report)
-    if not (splits[0].patches or splits[0].crops):
+    start = Model(recipe.start or DEFAULT, TASK)
+    locator = Locator(Model(DEFAULT, TASK) if "method" in start.metadata else start)
+    splits = load_splits(images, region, locator, report)
+    if recipe.data and not (splits[0].patches or splits[0].crops):
         raise InputError(f"{', '.join(map(str, recipe.data))}: no usable plates to train on")
+    if options.get("hosts"):
+        theirs = Region.of(Model(DEFAULT, TASK))
+        widening = region.styles[0].layout.aspect / theirs.styles[0].layout.aspect
+        add_hosts(splits, read_labels(options["hosts"], theirs, report), widening, report)
     labels: list[object] = [
         (image.path.name, label.text, None if label.corners is None else label.corners.tolist())
         for image in images
         for label in image.labels
     ]
-    return Material(glyphs, clutter, splits, labels)
-
-
-def _locator(model: str) -> Locate:
-    reader = cache(lambda: PlateReader(model))
-
-    def locate(image: np.ndarray, text: str) -> np.ndarray | None:
-        reads = {plate.text: plate for plate in reader().read(image)}
-        nearest = difflib.get_close_matches(text, reads, n=1, cutoff=0.55)
-        return np.array(reads[nearest[0]].corners, np.float32) if nearest else None
-
-    return locate
+    return Material(
+        glyphs, clutter, splits, labels, [x for x in images if is_held_out(x, len(images))]
+    )

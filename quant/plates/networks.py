@@ -1,6 +1,9 @@
 """The two plate networks. Dense 3×3 convolutions run faster on integer kernels than separable
 ones of half the arithmetic, so both are plain stacks."""
 
+import itertools
+
+import torch
 from torch import nn
 
 from bitlens.edge.plates import finder_map
@@ -55,3 +58,26 @@ def build_networks(region: Region, bits: Bits) -> nn.ModuleDict:
     return nn.ModuleDict(
         {"finder": build_finder(region, bits), "reader": build_reader(region, bits)}
     )
+
+
+@torch.no_grad()
+def carry_over(source: nn.ModuleDict, old: Region, target: nn.ModuleDict, new: Region) -> None:
+    """Start a new region's networks from another's. The heads keep the outputs that both have."""
+    for name, outputs_of in (("finder", _finder_outputs), ("reader", _reader_outputs)):
+        (*known_body, known_head), (*body, head) = source[name].children(), target[name].children()
+        for known, block in zip(known_body, body, strict=True):
+            block.load_state_dict(known.state_dict())
+        places = {output: place for place, output in enumerate(outputs_of(old))}
+        for place, output in enumerate(outputs_of(new)):
+            for ours, theirs in zip(head.parameters(), known_head.parameters(), strict=True):
+                if output in places:
+                    ours[place] = theirs[places[output]]
+
+
+def _finder_outputs(region: Region) -> list[object]:
+    colours = [("colour", colour) for colour in finder_map.colour_classes(region)]
+    return [*range(finder_map.CORNERS.stop), *region.foldings, *colours]
+
+
+def _reader_outputs(region: Region) -> list[object]:
+    return [*itertools.product(range(STEPS_PER_COLUMN), ["", *region.alphabet])]

@@ -15,10 +15,13 @@ from bitlens.quant.pasting import paste
 from bitlens.quant.plates.clutter import Clutter
 from bitlens.quant.plates.dataset import Picture, Split
 from bitlens.quant.plates.networks import READER_SHAPE
-from bitlens.quant.plates.renderer import PlateRenderer, covering_quad
+from bitlens.quant.plates.renderer import PlateRenderer
+from bitlens.quant.plates.splicing import Splicer
 
 _PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.14, 0.03  # the rest is rendered
-_NARROWEST_PLATE = 44  # pixels, as the simulated camera sees it
+_LEAST_SCALE = 0.1  # pixels a millimetre, as the simulated camera sees it
+_MIDDLE = np.array([110, 60], np.float32)
+_FEW_PLATES = 3000
 Sample = tuple[np.ndarray, str]
 
 
@@ -65,7 +68,7 @@ def _loose_box(rng: Random, quad: np.ndarray) -> np.ndarray:
 def _shaved(rng: Random, image: np.ndarray, quad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A picture that ends at the plate's rim or just inside it, as a tight crop or a frame's edge
     does. A finder then takes that edge for the plate's, or guesses beyond it."""
-    start, rim = rng.uniform(-0.01, 0.065), rng.uniform(-0.05, 0.12)
+    start, rim = rng.uniform(-0.01, rng.choice((0.065, 0.1))), rng.uniform(-0.05, 0.12)
     kept = within(quad, box_quad(start, rim, rng.uniform(0.955, 1.01), rng.uniform(0.88, 1.05)))
     left, top = np.maximum(kept.min(axis=0), 0).astype(int)
     right, bottom = np.ceil(kept.max(axis=0)).astype(int)
@@ -76,6 +79,9 @@ def _shaved(rng: Random, image: np.ndarray, quad: np.ndarray) -> tuple[np.ndarra
 class StripMaker:
     def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
         self._patches, self._crops = _Balanced(split.patches), _Balanced(split.crops)
+        is_few = len(split.patches) < _FEW_PLATES
+        self._splicer = Splicer(renderer.region, split.patches if is_few else [])
+        self._hosts = split.patches + split.host_patches
         self._renderer, self._clutter, self._region = renderer, clutter, renderer.region
 
     def sample(self, rng: Random) -> Sample:
@@ -84,6 +90,8 @@ class StripMaker:
         if lot < _CLUTTER_SHARE:
             return self._not_a_plate(rng)
         if lot < _CLUTTER_SHARE + _PATCH_SHARE + _CROP_SHARE:
+            if self._splicer and rng.random() < 0.6:
+                return self._real(rng, self._splicer.sample(rng), False)
             patch_first = lot < _CLUTTER_SHARE + _PATCH_SHARE
             order = (self._patches, self._crops) if patch_first else (self._crops, self._patches)
             for source in order:
@@ -101,12 +109,12 @@ class StripMaker:
         text = self._renderer.random_text(rng, style)
         if not valid_only and rng.random() < 0.03:
             text = self._spoil(rng, text)
-        if self._patches.pictures and rng.random() < 0.85:
-            host = rng.choice(self._patches.pictures)
+        if self._hosts and rng.random() < 0.85:
+            host = rng.choice(self._hosts)
             image, place = host.image.copy(), host.plates[0].quad
         else:
-            image, place = _grey(shapes(rng, 220, 120)), box_quad(26, 33, 194, 87)
-        quad = covering_quad(place, style.layout)
+            image, place = _grey(shapes(rng, 220, 120)), self._renderer.usual_quad(168) + _MIDDLE
+        quad = self._renderer.covering_quad(place, style.layout)
         paste(image, _grey(self._renderer.draw(rng, style, text)), quad)
         rows = len(self._region.foldings[style.layout.folding])
         if rows == 1 and rng.random() < 0.06:
@@ -151,18 +159,26 @@ class StripMaker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The picture through a camera that is further away, and where the plate then is."""
         plate_width = quad_size(quad)[0]
-        width = min(plate_width, camera.log_uniform(rng, _NARROWEST_PLATE / severity**0.4, 190))
+        millimetres = self._region.styles[0].layout.size[0]
+        narrowest = millimetres * _LEAST_SCALE / severity**0.4
+        width = min(plate_width, camera.log_uniform(rng, narrowest, 190))
+        detail = width / millimetres * 10  # pixels across a stroke
         scale = width / plate_width
         size = [max(4, round(side * scale)) for side in image.shape[1::-1]]
         quad = quad * np.array([size[0] / image.shape[1], size[1] / image.shape[0]], np.float32)
         image = resample(image, *size)
+        if rng.random() < 0.04:
+            self._clutter.stamp(rng, image, quad)
         if rng.random() < 0.1:
             image, quad = _shaved(rng, image, quad)
         if rng.random() < 0.45:
             image = camera.light_unevenly(rng, image)
-        # A stroke is 1/44 of the plate, and the text survives blur of half that.
-        image = camera.blur(rng, image, rng.random() ** 1.3 * severity * width / 70)
-        return camera.process(rng, camera.expose(rng, image), severity), quad
+        # The text survives blur of just over half a stroke.
+        image = camera.blur(rng, image, rng.random() ** 1.3 * severity * detail * 0.6)
+        image = camera.bloom(rng, image) if rng.random() < 0.06 else camera.expose(rng, image)
+        if rng.random() < 0.16:  # a wider plate has more pixels to average the noise over
+            image = camera.starve(rng, image, min(detail, 3.2) / 3)
+        return camera.process(rng, image, severity), quad
 
     def _strip(self, image: np.ndarray, quad: np.ndarray, folding: str) -> np.ndarray:
         return cut_strip(image, quad, self._region.foldings[folding], *READER_SHAPE[:2])
