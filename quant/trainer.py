@@ -85,7 +85,6 @@ class _Batches(Dataset[tuple[np.ndarray, ...]]):
         self._task, self._seed = task, f"{seed}/{machines.rank()}"
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, ...]:
-        cv2.setNumThreads(1)  # the pictures are too small to share out
         return self._task.batch(Random(f"{self._seed}/{step}"))
 
 
@@ -116,6 +115,8 @@ class Trainer:
         model = self._network.train()
         if distributed.is_initialized():
             model = nn.parallel.DistributedDataParallel(model)
+        # The pictures are too small to share out, and a forked worker would hang on the pool.
+        cv2.setNumThreads(1)
         batches = iter(
             DataLoader(
                 _Batches(self._task, schedule.seed),
