@@ -39,7 +39,7 @@ def _size(address: str, files: list[str]) -> dict[str, int | None]:
         parameters = sum(network["parameters"] for network in own.metadata["networks"].values())
         return {
             "parameters": parameters or None,
-            "bytes": sum(map(own.byte_count, (engine, "npz"))),
+            "bytes": own.bytes_on(engine),
         }
     tensors = []
     for graph in (onnx.load(path).graph for path in set(files)):

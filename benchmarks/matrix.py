@@ -16,7 +16,7 @@ import zxingcpp
 from tqdm import tqdm
 
 from benchmarks import contenders, inputs
-from bitlens.edge.commands import EXAMPLE, open_pipeline
+from bitlens.edge.commands import example_for, open_pipeline
 from bitlens.edge.images import load_image, save_image
 from bitlens.edge.model import Model
 from bitlens.edge.timing import summarise, timed
@@ -83,9 +83,8 @@ def variants(models: list[str]) -> list[tuple[str, str]]:
 
 def _describe(name: str, engine: str) -> Row:
     model = Model(name)
-    size = model.byte_count(engine) + model.byte_count("npz")
-    names = {"model": model.folder.resolve().name, "bits": model.metadata["bits"]}
-    return names | {"engine": engine, "bytes": size}
+    names = {"model": model.name, "bits": model.metadata["bits"], "engine": engine}
+    return names | {"bytes": model.bytes_on(engine)}
 
 
 def _peers(task: str) -> dict[str, Peer]:
@@ -125,10 +124,11 @@ def _by_rest(model: str, engine: str, paths: list[Path]) -> Any:
 
 def _as_bench_does(model: str, thread_counts: tuple[int, ...], count: int) -> Iterator[Row]:
     """On the bundled picture, so that a board's `bitlens bench --json` has its counterpart."""
-    image, task = load_image(EXAMPLE), Model(model).metadata["task"]
+    example, task = example_for(Model(model)), Model(model).metadata["task"]
+    image = load_image(example)
     for (_, engine), threads in itertools.product(variants([model]), thread_counts):
         contenders.limit_threads(threads)
         read = open_pipeline(model, engine, threads).read
         seconds = [timed(read, image)[1] for _ in range(count + 1)][1:]
-        case = {"task": task, "input": EXAMPLE.name, "threads": threads, "interface": "api"}
+        case = {"task": task, "input": example.name, "threads": threads, "interface": "api"}
         yield case | _describe(model, engine) | summarise(seconds)

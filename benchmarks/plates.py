@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from benchmarks.contenders import Read, attempt
 from benchmarks.figures import unzipped
-from bitlens.edge.commands import EXAMPLE
+from bitlens.edge.commands import EXAMPLES
 from bitlens.edge.console import print_error
 from bitlens.edge.files import list_files
 from bitlens.edge.images import IMAGE_SUFFIXES, load_image
@@ -34,7 +34,9 @@ class TestSet:
 
 
 def generated_set() -> TestSet:
-    return TestSet("generated example", [LabelledImage(EXAMPLE, [Label(EXAMPLE_TEXT)])] * 50)
+    return TestSet(
+        "generated example", [LabelledImage(EXAMPLES / "plates.jpg", [Label(EXAMPLE_TEXT)])] * 50
+    )
 
 
 def open_set(path: Path, region: Region, scratch: Path, labelled: bool) -> TestSet:

@@ -17,7 +17,7 @@ import tomli
 from benchmarks import inputs, matrix
 from benchmarks.figures import print_figures
 from bitlens.edge.images import save_image
-from bitlens.edge.model import SHIPPED_MODELS, Model
+from bitlens.edge.model import Model, shipped_models
 
 _PROJECT = Path(__file__).parent.parent
 _LEAST_AGREEMENT = 0.99
@@ -114,7 +114,7 @@ def main(folder: Path, only: tuple[str, ...], models: tuple[str, ...], count: in
     """Build the wheel, and run every pipeline on each platform. FOLDER keeps the downloads."""
     _run(sys.executable, "-m", "pip", "wheel", "--no-deps", _PROJECT, "-w", folder)
     wheel = max(folder.glob("bitlens-*.whl"), key=lambda path: path.stat().st_mtime)
-    names = [*sorted(path.name for path in SHIPPED_MODELS.iterdir()), *models]
+    names = [*shipped_models(), *models]
     tasks = {name: Model(name).metadata["task"] for name in names}
     pictures = {task: _pictures(folder, task, count) for task in set(tasks.values())}
 

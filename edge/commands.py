@@ -13,10 +13,11 @@ from bitlens.edge import network
 from bitlens.edge.console import json_option, model_options, print_json, printable
 from bitlens.edge.errors import ModelError
 from bitlens.edge.model import DEFAULT, METADATA_FILE, SUFFIXES, Model
+from bitlens.edge.plates.region import Region
 from bitlens.edge.sources import frames
 from bitlens.edge.timing import describe_machine, peak_memory_mb, summarise, timed
 
-EXAMPLE = Path(__file__).parent / "plates" / "example.jpg"
+EXAMPLES = Path(__file__).parent / "examples"
 _PIPELINES = {
     "plates": "PlateReader",
     "codes": "CodeScanner",
@@ -25,6 +26,14 @@ _PIPELINES = {
     "classify": "ImageClassifier",
 }
 _MOST_BENCH_BYTES = 64_000_000  # of decoded frames, which a small board must hold
+
+
+def example_for(model: Model) -> Path:
+    """A bundled picture, generated, of what the model reads. A user's classes get the car."""
+    name = model.metadata["task"]
+    if name == "plates" and Region.of(model).alphabet.isascii():
+        name = "europe"
+    return path if (path := EXAMPLES / f"{name}.jpg").exists() else EXAMPLES / "plates.jpg"
 
 
 def open_pipeline(model: str, engine: str, threads: int) -> Any:
@@ -67,23 +76,23 @@ def _describe(model: Model, sizes: dict[str, int]) -> list[str]:
 
 
 @click.command()
-@click.argument("source", default=str(EXAMPLE))
+@click.argument("source", required=False)
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="How long.")
 @json_option
 @model_options
-def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
+def bench(source: str | None, seconds: float, as_json: bool, **options: Any) -> None:
     """Measure frames a second on this device, with decoding left out.
 
-    It reads the first frames of SOURCE again and again, or a bundled picture of a car. The model
+    It reads the first frames of SOURCE again and again, or a bundled picture. The model
     decides the task: try --model codes, documents or digits. Your own network is given zeros.
     """
-    images = []
-    if Model(options["model"]).metadata["task"] == network.TASK:
-        reader = network.Network(**options)
-        read, inputs = reader.run, iter([np.zeros((1, *reader.input_shape), np.float32)])
+    model, images = Model(options["model"]), []
+    source = source or str(example_for(model))
+    if model.metadata["task"] == network.TASK:
+        own = network.Network(**options)
+        read, inputs = own.run, iter([np.zeros((1, *own.input_shape), np.float32)])
     else:
-        reader = open_pipeline(**options)
-        read, inputs = reader.read, (frame.image for frame in frames(source))
+        read, inputs = open_pipeline(**options).read, (frame.image for frame in frames(source))
     for image in inputs:
         images.append(image)
         read(image)  # the first read of each size prepares the engine
@@ -96,7 +105,7 @@ def bench(source: str, seconds: float, as_json: bool, **options: Any) -> None:
             break
     figures, memory, machine = summarise(latencies), peak_memory_mb(), describe_machine()
     if as_json:
-        case = options | {"model": reader.model.folder.resolve().name, "input": Path(source).name}
+        case = options | {"model": model.name, "input": Path(source).name}
         print_json(case | figures | {"peak_memory_mb": memory, "machine": machine})
         return
     click.echo(f"{machine}; engine {options['engine']}, threads {options['threads']}")

@@ -12,6 +12,7 @@ from bitlens.edge.errors import EngineError, import_extra, one_line
 _CPU = "CPUExecutionProvider"
 _SETTINGS = {"TensorrtExecutionProvider": {"trt_int8_enable": True}}  # which QDQ files need
 _MOST_SHAPES = 8
+_WITHOUT_XNNPACK = "tflite:builtin"
 
 
 class Engine(Protocol):
@@ -30,16 +31,18 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 def engine_format(engine: str) -> str:
     """The file format that an engine runs."""
-    if engine == "tflite" or engine.partition(":")[0] in ("onnx", "qdq"):
+    if engine in ("tflite", _WITHOUT_XNNPACK) or engine.partition(":")[0] in ("onnx", "qdq"):
         return engine.partition(":")[0]
-    raise EngineError(f"unknown engine {engine!r}: use onnx[:PROVIDER], qdq[:PROVIDER] or tflite")
+    raise EngineError(
+        f"unknown engine {engine!r}: use onnx[:PROVIDER], qdq[:PROVIDER] or tflite[:builtin]"
+    )
 
 
 def open_engine(content: bytes, engine: str = "onnx", threads: int = 1) -> Engine:
     if not isinstance(threads, int) or threads < 1:
         raise EngineError(f"threads must be a whole number from 1 up, not {threads!r}")
     if engine_format(engine) == "tflite":
-        return _LiteEngine(content, threads)
+        return _LiteEngine(content, threads, engine == _WITHOUT_XNNPACK)
     return _OnnxEngine(content, threads, engine.partition(":")[2] or _CPU)
 
 
@@ -81,11 +84,13 @@ class _OnnxEngine:
 
 
 class _LiteEngine:
-    def __init__(self, content: bytes, threads: int) -> None:
+    def __init__(self, content: bytes, threads: int, is_builtin: bool) -> None:
         legacy = not find_spec("ai_edge_litert") and find_spec("tflite_runtime")
         package = "tflite_runtime" if legacy else "ai_edge_litert"
         self._module = import_extra(f"{package}.interpreter", "tflite")
         self._content, self._threads = content, threads
+        kernels = self._module.OpResolverType
+        self._kernels = kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES if is_builtin else kernels.AUTO
         self._lock = threading.Lock()
         # Resizing an interpreter is slow, so there is one for each recent shape.
         self._prepared = lru_cache(_MOST_SHAPES)(self._prepare)
@@ -102,7 +107,9 @@ class _LiteEngine:
     def _prepare(self, shape: tuple[int, ...]) -> tuple[Any, int, int]:
         try:
             interpreter = self._module.Interpreter(
-                model_content=self._content, num_threads=self._threads
+                model_content=self._content,
+                num_threads=self._threads,
+                experimental_op_resolver_type=self._kernels,
             )
             source = interpreter.get_input_details()[0]["index"]
             interpreter.resize_tensor_input(source, shape)

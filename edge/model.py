@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from bitlens.edge.engines import Engine, engine_format, open_engine
 from bitlens.edge.errors import InputError, ModelError, one_line
 from bitlens.edge.files import staged_folder
+from bitlens.edge.fixed_shapes import FixedShapes
 
 FORMAT = 1
 METADATA_FILE = "model.json"
@@ -23,6 +24,10 @@ def fingerprint(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def shipped_models() -> list[str]:
+    return sorted(path.name for path in SHIPPED_MODELS.iterdir())
+
+
 def shipped_folder(name: str, task: str | None) -> Path:
     return SHIPPED_MODELS / ((task or "plates") if name == DEFAULT else name)
 
@@ -31,7 +36,7 @@ class Model:
     """Opens a shipped model by name, or anyone's by path. With a task, it must be for that task."""
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT, task: str | None = None) -> None:
-        names = [DEFAULT, *sorted(path.name for path in SHIPPED_MODELS.iterdir())]
+        names = [DEFAULT, *shipped_models()]
         # A folder that the user trained wins over a shipped model of the same name.
         is_own = model != DEFAULT and Path(model, METADATA_FILE).exists()
         self.is_shipped = model in names and not is_own
@@ -43,6 +48,10 @@ class Model:
         self.metadata = self._read_metadata()
         if task and self.metadata["task"] != task:
             raise ModelError(f"{self.folder}: a model for {self.metadata['task']}, not for {task}")
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
 
     def read(self, name: str) -> bytes:
         """One of the model's files. A changed byte would give wrong results, so it is checked."""
@@ -75,7 +84,13 @@ class Model:
 
     def engine(self, network: str, engine: str, threads: int) -> Engine:
         file_format = engine_format(engine)
-        name = f"{network}.{SUFFIXES[file_format]}"
+        name, entry = f"{network}.{SUFFIXES[file_format]}", self.setting(dict, "networks", network)
+        if "fixed" in entry and file_format != "tflite":
+            raise ModelError(f"{self.folder}: a mobile bundle, which runs on the tflite engine")
+        if "fixed" in entry:
+            return FixedShapes(
+                network, entry["fixed"], lambda x: open_engine(self.read(x), engine, threads)
+            )
         if name not in self.metadata["files"]:
             raise ModelError(
                 f"{self.folder}: has no {name}: write it with bitlens export --to {file_format}"
@@ -84,6 +99,10 @@ class Model:
 
     def byte_count(self, file_format: str) -> int:
         return sum(len(self.read(name)) for name in self.files_in(file_format))
+
+    def bytes_on(self, engine: str) -> int:
+        """Of the files that it loads to run on this engine."""
+        return self.byte_count(engine_format(engine)) + self.byte_count("npz")
 
     def files_in(self, file_format: str) -> list[str]:
         return [x for x in self.metadata["files"] if x.partition(".")[2] == SUFFIXES[file_format]]

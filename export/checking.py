@@ -25,7 +25,7 @@ def export_graph(graph: Graph, file_format: str) -> bytes:
 
 def check_export(graph: Graph, content: bytes, file_format: str) -> None:
     engine, agreements = open_engine(content, file_format), []
-    for image in _probes(graph):
+    for image in probes(graph):
         expected, actual = run_reference(graph, image), engine.run(image)
         agreements.append(
             actual.shape == expected.shape
@@ -40,13 +40,13 @@ def check_export(graph: Graph, content: bytes, file_format: str) -> None:
         )
 
 
-def _probes(graph: Graph) -> list[np.ndarray]:
+def probes(graph: Graph) -> list[np.ndarray]:
     """Noise of several grains, so that both fine and coarse features respond."""
     rng, (height, width, channels) = np.random.default_rng(0), graph.input_shape
-    probes = []
+    images = []
     for grain in _PROBE_GRAINS:
         coarse = rng.integers(0, 256, (-(-height // grain), -(-width // grain), channels), np.uint8)
-        probes.append(cv2.resize(coarse, (width, height)).reshape(graph.input_shape))
+        images.append(cv2.resize(coarse, (width, height)).reshape(graph.input_shape))
     if graph.resizable:
-        probes.append(np.concatenate(probes[1:3], axis=1))
-    return probes
+        images.append(np.concatenate(images[1:3], axis=1))
+    return images

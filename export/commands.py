@@ -4,17 +4,27 @@ from pathlib import Path
 
 import click
 
-from bitlens.edge.console import output_option, printable
+from bitlens.edge.console import PATH, output_option, printable
 from bitlens.edge.model import Model
 from bitlens.export.folder import FILE_FORMATS, convert_model
+from bitlens.export.mobile import write_bundle
+
+_MOBILE = "mobile"
 
 
 @click.command()
 @click.argument("model")
-@click.option("--to", "file_format", type=click.Choice(FILE_FORMATS), required=True)
+@click.option("--to", "file_format", type=click.Choice([*FILE_FORMATS, _MOBILE]), required=True)
 @output_option
-def export(model: str, file_format: str, output: Path) -> None:
+@click.option("--picture", type=PATH, help="For mobile: make the test vectors from this picture.")
+def export(model: str, file_format: str, output: Path, picture: Path | None) -> None:
     """Write MODEL in a format, and check it against the reference interpreter."""
-    convert_model(Model(model), file_format, output)
+    if file_format == _MOBILE:
+        write_bundle(Model(model), output, picture)
+        file_format = "tflite"
+    elif picture:
+        raise click.UsageError("--picture needs --to mobile")
+    else:
+        convert_model(Model(model), file_format, output)
     size = Model(output).byte_count(file_format)
     click.echo(f"{printable(output)}: {size:,} bytes of {file_format}, equal to the reference")

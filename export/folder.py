@@ -29,14 +29,16 @@ def write_model(
 
 
 def read_graphs(model: Model) -> dict[str, Graph]:
+    if not model.metadata["networks"]:
+        raise ModelError(f"{model.folder}: has no networks to export: it runs on NumPy alone")
+    if not model.files_in("onnx"):
+        raise ModelError(f"{model.folder}: a mobile bundle: export the model that it came from")
     read_onnx = import_extra("bitlens.export.onnx_reader", "export").read_onnx
     return {name: read_onnx(model.read(f"{name}.onnx")) for name in model.metadata["networks"]}
 
 
 def convert_model(model: Model, file_format: str, folder: Path) -> None:
     """Copy a model in another format. The ONNX files always go along, as they carry the graph."""
-    if not model.metadata["networks"]:
-        raise ModelError(f"{model.folder}: has no networks to export: it runs on NumPy alone")
     formats = {"onnx", file_format}
     if folder.resolve() == model.folder.resolve():
         formats |= {each for each in FILE_FORMATS if model.files_in(each)}

@@ -5,6 +5,7 @@ and a fused ReLU the lower, so a k-bit activation costs no extra operator. An LS
 in variable tensors, which must be reset before each run.
 """
 
+from dataclasses import replace
 from functools import singledispatchmethod
 from typing import Any
 
@@ -37,6 +38,7 @@ from bitlens.export.graph import (
     Sigmoid,
     Softmax,
     bounds_of,
+    top_weight,
 )
 
 _OPERATORS, _FUSED = schema.BuiltinOperator, schema.ActivationFunctionType
@@ -90,6 +92,23 @@ def write_tflite(graph: Graph) -> bytes:
     return bytes(builder.Output())
 
 
+def _with_full_weights(node: IntegerConv) -> IntegerConv:
+    """The same layer, with its sums multiplied by a power of two and its multiplier divided.
+
+    The built-in kernels round twice, which errs less often the smaller the multiplier is.
+    """
+    factor = 128 // (top_weight(node.weight_bits or 8) + 1)
+    # A channel whose gain has died has no room left in its bias or its multiplier.
+    has_room = (np.abs(node.bias) < 2**30 // factor) & (node.multiplier > factor * 2.0**-31)
+    factors = np.where(has_room, factor, 1).astype(np.int8)
+    return replace(
+        node,
+        weights=node.weights * factors[:, None, None, None],
+        bias=node.bias * factors,
+        multiplier=node.multiplier / factors,
+    )
+
+
 class _AlignedBuffer(schema.BufferT):
     """The schema asks for 16-byte alignment, which its generated Python does not apply."""
 
@@ -137,6 +156,7 @@ class _Writer:
     @write.register
     def _integer_conv(self, node: IntegerConv, source: int) -> int:
         fused = _FUSED.NONE if node.signed else _FUSED.RELU
+        node = _with_full_weights(node)
         return self._conv(node, source, node.weights, node.multiplier, fused)
 
     @write.register

@@ -19,7 +19,7 @@ from bitlens.edge.errors import BitlensError, InputError
 from bitlens.edge.files import write_atomically
 from bitlens.edge.model import Model
 from bitlens.edge.plates.region import Region
-from bitlens.firmware_host import checkup, installation
+from bitlens.firmware_host import checkup, installation, labelling
 from bitlens.firmware_host.access import LISTS
 from bitlens.firmware_host.accounts import ROLES, Accounts
 from bitlens.firmware_host.config import Config, load_config
@@ -27,6 +27,8 @@ from bitlens.firmware_host.faults import Faults
 from bitlens.firmware_host.list_csv import MAX_BYTES, parse_csv, write_csv
 from bitlens.firmware_host.lists import AccessLists
 from bitlens.firmware_host.relays import open_relays
+from bitlens.firmware_host.retention import Snapshots
+from bitlens.firmware_host.store import Store
 
 config_argument = click.argument(
     "config", type=PATH, callback=lambda _, __, path: load_config(path)
@@ -224,3 +226,24 @@ def export_list(config: Config, file: Path) -> None:
     if not entries and file.exists():
         raise InputError(f"{file}: left as it is, because the lists are empty")
     write_atomically(file, write_csv(entries), 0o600)
+
+
+@gate.command("export-labels")
+@config_argument
+@click.argument("folder", type=FOLDER)
+@click.option("--lane", help="Only this lane's snapshots.")
+@click.option("--corrected", is_flag=True, help="Only those that a guard has corrected.")
+def export_labels(config: Config, folder: Path, lane: str | None, corrected: bool) -> None:
+    """Write the snapshots and their plates as a set for `bitlens train plates`."""
+    if lane and lane not in config.lanes:
+        raise click.BadParameter(f"no lane is named {lane!r}", param_hint="--lane")
+    with closing(Store(config.site.data)) as store:
+        if not store.path.exists():
+            raise InputError(f"{store.path}: the gate has recorded nothing yet")
+        counts = labelling.export_labels(
+            store, Snapshots(config.site.data), folder, lane, corrected
+        )
+    click.echo(
+        f"Wrote {counts[labelling.CORRECTED]:,} corrected and {counts[labelling.SURE]:,} sure reads "
+        f"to {printable(folder)}. Left out {counts[labelling.UNSURE]:,} unsure ones."
+    )

@@ -180,4 +180,4 @@ def test_the_harness_scores_a_peer_in_the_same_run(tmp_path):
     assert page.read_text(encoding="utf-8").count("<img") == 2
     board.write_text(bitlens("bench", "--seconds", 0.05, "--json").stdout)
     (_, _, row) = harness("--compare", saved, board).splitlines()
-    assert row.startswith("| plates | onnx | 1 | api | example.jpg |")
+    assert row.startswith("| plates | onnx | 1 | api | plates.jpg |")

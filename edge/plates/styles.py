@@ -22,8 +22,8 @@ class Layout:
     marks: tuple[tuple[str, Cell], ...]
     bands: tuple[tuple[float, float, str], ...]  # left, right and colour
     typefaces: tuple[str, ...]
-    dot: tuple[int, int] | None
-    emblem: tuple[int, int] | None
+    dot: tuple[float, float] | None
+    emblem: tuple[float, float] | None
 
     @property
     def aspect(self) -> float:
@@ -95,9 +95,16 @@ def _layout(layout: dict[str, Any], places: list[str]) -> Layout:
         tuple(pair for pair in placed if pair[0] in MARKS),
         tuple((float(x["left"]), float(x["right"]), x["colour"]) for x in layout.get("bands", ())),
         tuple(layout.get("typefaces", ())),
-        layout.get("dot"),
-        layout.get("emblem"),
+        _point(layout.get("dot")),
+        _point(layout.get("emblem")),
     )
+
+
+def _point(given: list[float] | None) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    x, y = map(float, given)
+    return x, y
 
 
 def _flowed(flow: dict[str, Any], places: list[str]) -> list[Cell]:

@@ -122,7 +122,7 @@ class PlateRenderer:
             layout,
             cells=tuple(moved(*cell) for cell in layout.cells),
             marks=tuple((mark, moved(*cell)) for mark, cell in layout.marks),
-            dot=layout.dot and (round(layout.dot[0] * pitch + shift), layout.dot[1]),
+            dot=layout.dot and (layout.dot[0] * pitch + shift, layout.dot[1]),
         )
 
     def _ink(self, rng: Random, layout: Layout, text: str) -> np.ndarray:
