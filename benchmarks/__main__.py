@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from benchmarks import charts, cold_start, comparison, contenders, matrix, plates, report
+from benchmarks.conditions import CONDITIONS
 from bitlens.edge.errors import BitlensError
 from bitlens.edge.files import write_atomically
 from bitlens.edge.model import Model, shipped_models
@@ -22,6 +23,7 @@ _EXISTING, _NEW = click.Path(exists=True, path_type=Path), click.Path(path_type=
 @click.command()
 @click.argument("sets", nargs=-1, type=_EXISTING)
 @click.option("--no-plates", multiple=True, type=_EXISTING, help="Pictures that hold no plate.")
+@click.option("--harder", multiple=True, type=_EXISTING, help="A set to make grey, dark and so on.")
 @click.option("--peer", "peers", multiple=True, metavar="MODULE:FUNCTION", help="Another reader.")
 @click.option("--model", "models", multiple=True, help="[default: every shipped model]")
 @click.option("--threads", type=click.IntRange(1), multiple=True, default=(1, 2))
@@ -65,9 +67,13 @@ def _plate_readers(
     threads: int,
     sets: tuple[Path, ...],
     no_plates: tuple[Path, ...],
+    harder: tuple[Path, ...],
     peers: tuple[str, ...],
 ) -> dict[str, Any]:
-    if not (models := [model for model in models if Model(model).metadata["task"] == TASK]):
+    models = [model for model in models if Model(model).metadata["task"] == TASK]
+    # One run has one set of labels, so it is for the first model's region.
+    regions = {model: Region.of(Model(model)) for model in models}
+    if not (models := [x for x in models if regions[x].alphabet == regions[models[0]].alphabet]):
         return {"sets": {}, "readers": {}}
     readers = {
         f"{Model(model).name}:{engine}": contenders.own(model, engine)
@@ -80,9 +86,14 @@ def _plate_readers(
     contenders.limit_threads(threads)
     loaded = {name: contenders.load(address, threads) for name, address in readers.items()}
     with tempfile.TemporaryDirectory() as scratch:
-        region = Region.of(Model(models[0]))
+        region = regions[models[0]]
         test_sets = [plates.open_set(path, region, Path(scratch), True) for path in sets]
         test_sets = test_sets or [plates.generated_set()]
+        for plain in (plates.open_set(path, region, Path(scratch), True) for path in harder):
+            test_sets += [
+                plates.TestSet(f"{plain.name}, {name}", plain.images, condition)
+                for name, condition in CONDITIONS.items()
+            ]
         test_sets += [plates.open_set(path, region, Path(scratch), False) for path in no_plates]
         pictures = [image.path for image in test_sets[0].images[:30]]
         return {

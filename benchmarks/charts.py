@@ -34,7 +34,7 @@ def _series(results: Figures) -> dict[str, dict[str, Figures]]:
         f"{row['model']}:{row['engine']}": row
         for row in results["matrix"]
         if "accuracy" in row
-        and (row["interface"], row["input"], row["threads"]) == ("api", "small", results["threads"])
+        and (row["interface"], row["input"], row["threads"]) == ("api", "VGA", results["threads"])
     }
     return series | ({"every pipeline, on generated pictures": generated} if generated else {})
 

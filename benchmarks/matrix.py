@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -22,13 +23,20 @@ from bitlens.edge.model import Model
 from bitlens.edge.timing import summarise, timed
 
 ENGINES = ("onnx", "tflite")
-SIZES = {"small": (640, 480), "large": (4000, 3000)}
+SIZES = {
+    "thumbnail": (240, 180),
+    "VGA": (640, 480),
+    "1080p": (1920, 1080),
+    "4K": (3840, 2160),
+    "48 MP": (8000, 6000),
+}
+_FULL_COUNT_PIXELS = 2_500_000
 Row = dict[str, Any]
 Peer = Callable[[np.ndarray], object]
 
 
 def measure(models: list[str], thread_counts: tuple[int, ...], count: int) -> list[Row]:
-    """One row for each case. Large inputs are a fifth as many."""
+    """One row for each case. The larger the input, the fewer its pictures."""
     rows, tasks = [], {model: Model(model).metadata["task"] for model in models}
     for task, size in tqdm(
         [*itertools.product(dict.fromkeys(tasks.values()), SIZES)], disable=None
@@ -37,7 +45,9 @@ def measure(models: list[str], thread_counts: tuple[int, ...], count: int) -> li
         with tempfile.TemporaryDirectory() as folder:
             samples = inputs.scenes(task, *SIZES[size])
             truths = {}
-            for index in range(count if size == "small" else -(-count // 5)):
+            for index in range(
+                math.ceil(count * min(1, _FULL_COUNT_PIXELS / math.prod(SIZES[size])))
+            ):
                 image, truths[path := Path(folder, f"{index:04}.jpg")] = next(samples)
                 save_image(path, image)
             for threads in thread_counts:
@@ -48,7 +58,10 @@ def measure(models: list[str], thread_counts: tuple[int, ...], count: int) -> li
 
 def _cases(task: str, models: list[str], threads: int, truths: dict[Path, str]) -> Iterator[Row]:
     contenders.limit_threads(threads)
-    images = [load_image(path) for path in truths]
+    images, seconds = zip(*(timed(load_image, path) for path in truths), strict=True)
+    yield {"model": f"decoding for {task}", "engine": "none", "interface": "api"} | summarise(
+        seconds
+    )
     for name, peer in _peers(task).items():
         peer(images[0])
         times = summarise([timed(peer, image)[1] for image in images])

@@ -1,13 +1,16 @@
 """Accuracy and latency of plate readers, taking turns on the same decoded pictures."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from benchmarks.conditions import Condition
 from benchmarks.contenders import Read, attempt
 from benchmarks.figures import unzipped
 from bitlens.edge.commands import EXAMPLES
@@ -24,13 +27,15 @@ from bitlens.edge.timing import summarise, timed
 EXAMPLE_TEXT = "京A8K25Q"
 # Pictures in a turn: few enough that all readers feel the same machine noise, and too many for the
 # processor's cache, which would favour whoever comes second.
-_TURN = 50
+_TURN, _TURN_BYTES = 50, 500e6
+_SURE = 0.9
 
 
 @dataclass(frozen=True)
 class TestSet:
     name: str
     images: list[LabelledImage]  # without labels, any read is a false one
+    condition: Condition | None = None
 
 
 def generated_set() -> TestSet:
@@ -56,10 +61,11 @@ def compare(readers: dict[str, Read], test_set: TestSet) -> dict[str, dict[str, 
     results: dict[str, list[list[Any] | None]] = defaultdict(list)
     for read in readers.values():
         attempt(read, load_image(test_set.images[0].path))
-    for first in tqdm(range(0, len(test_set.images), _TURN), test_set.name, disable=None):
-        pictures = [load_image(image.path) for image in test_set.images[first : first + _TURN]]
+    shown: list[LabelledImage] = []
+    for turn in _turns(test_set):
+        shown += [image for _, image in turn]
         for name, read in readers.items():
-            for picture in pictures:
+            for picture, _ in turn:
                 result, elapsed = timed(attempt, read, picture)
                 results[name].append(result)
                 seconds[name].append(elapsed)
@@ -68,13 +74,27 @@ def compare(readers: dict[str, Read], test_set: TestSet) -> dict[str, dict[str, 
     first_texts = next(iter(texts.values()))
     return {
         name: summarise(seconds[name])
-        | _accuracy(test_set, plates[name])
+        | _accuracy(shown, plates[name])
         | {
             "crashes": results[name].count(None),
             "same_text_as_first": np.mean([*map(set.__eq__, texts[name], first_texts)]).item(),
         }
         for name in readers
     }
+
+
+def _turns(test_set: TestSet) -> Iterator[list[tuple[np.ndarray, LabelledImage]]]:
+    turn = []
+    for number, image in enumerate(tqdm(test_set.images, test_set.name, disable=None)):
+        picture, labels = load_image(image.path), image.labels
+        if test_set.condition:
+            picture, labels = test_set.condition(Random(number), picture, labels)
+        if labels or not test_set.condition:
+            turn.append((picture, LabelledImage(image.path, labels)))
+        if len(turn) == _TURN or sum(x.nbytes for x, _ in turn) > _TURN_BYTES:
+            yield turn
+            turn = []
+    yield turn
 
 
 def _plates(reads: list[Any]) -> list[Plate]:
@@ -87,10 +107,12 @@ def _plates(reads: list[Any]) -> list[Plate]:
     ]
 
 
-def _accuracy(test_set: TestSet, plates: list[list[Plate]]) -> dict[str, float]:
+def _accuracy(images: list[LabelledImage], plates: list[list[Plate]]) -> dict[str, float]:
     score = Score()
-    for image, reads in zip(test_set.images, plates, strict=True):
+    for image, reads in zip(images, plates, strict=True):
         score.add(image, reads)
     if not score.plates:
         return {"false_reads": sum(map(len, plates))}
-    return {"plates": score.plates, "right": score.right, "accuracy": score.accuracy}
+    sure = [is_right for confidence, is_right in score.reads if confidence >= _SURE]
+    counts = {"reads": len(score.reads), "sure": len(sure), "sure_and_wrong": sure.count(False)}
+    return {"plates": score.plates, "right": score.right, "accuracy": score.accuracy} | counts

@@ -99,7 +99,7 @@ _PLATFORMS: dict[str, Callable[[Path, Path], Command]] = {
 
 
 def _pictures(folder: Path, task: str, count: int) -> Path:
-    scenes = itertools.islice(inputs.scenes(task, *matrix.SIZES["small"]), count)
+    scenes = itertools.islice(inputs.scenes(task, *matrix.SIZES["VGA"]), count)
     for index, (image, _) in enumerate(scenes):
         save_image(folder / f"{task}-{count}" / f"{index:04}.jpg", image)
     return folder / f"{task}-{count}"

@@ -33,6 +33,10 @@ def _accuracy(figures: Figures, _: Figures) -> str:
     return f"{figures['accuracy']:.1%} ({figures['right']}/{figures['plates']}){crashes}"
 
 
+def _confidence(figures: Figures, _: Figures) -> str:
+    return "{sure_and_wrong} / {sure} / {reads}".format(**figures) if "reads" in figures else ""
+
+
 def _latency(figures: Figures, first: Figures) -> str:
     ratio = figures["mean_ms"] / first["mean_ms"]
     return "{mean_ms:.2f} / {p50_ms:.2f} / {p99_ms:.2f}".format(**figures) + f" ({ratio:.1f}×)"
@@ -53,6 +57,7 @@ def _plate_tables(results: Figures) -> list[Table]:
     ]
     return [
         by_set("Whole plate right", _accuracy),
+        by_set("Reads: sure but wrong / sure / all", _confidence),
         by_set("ms: mean / p50 / p99", _latency),
         by_set("FPS", lambda figures, _: f"{figures['fps']:.0f}"),
         [["Footprint", *(title for title, *_ in _FOOTPRINT)], *footprint],

@@ -1,8 +1,9 @@
 """Runs a pipeline over a command line's sources, and prints and draws what it finds."""
 
+import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -12,12 +13,15 @@ import click
 import numpy as np
 from tqdm import tqdm
 
-from bitlens.edge.cameras import public_name
+from bitlens.edge.cameras import camera_opener, public_name
 from bitlens.edge.console import Problems, print_json, printable
 from bitlens.edge.errors import InputError
 from bitlens.edge.geometry import image_quad
 from bitlens.edge.images import save_image
-from bitlens.edge.sources import Frame, Source, expand, frames
+from bitlens.edge.parallel import in_order
+from bitlens.edge.sources import Frame, Source, expand, frames, is_video
+
+_Job = tuple[Source, Frame | InputError | None]
 
 
 class PictureFolder:
@@ -56,6 +60,17 @@ def marks_of(image: np.ndarray, results: Sequence[Any]) -> list[tuple[str, Any]]
     return [(result.caption, result.corners) for result in results]
 
 
+def share_threads(sources: Sequence[str], options: dict[str, Any]) -> int:
+    """How many frames to read at once. Whole frames share out far better than one frame's layers,
+    so the pipeline's own `threads` option becomes 1 wherever there are many."""
+    if any(map(camera_opener, sources)):
+        return 1  # a frame that waits its turn is a late one
+    if len(sources) == 1 and not (is_video(sources[0]) or os.path.isdir(sources[0])):
+        return 1
+    workers, options["threads"] = options["threads"], 1
+    return workers
+
+
 class Batch:
     """`read` gives dataclass results that have a `caption`, and `corners` if they have a place.
 
@@ -75,30 +90,51 @@ class Batch:
         self._pictures = PictureFolder(draw, name) if draw else None
         self._problems = Problems()
 
-    def run(self, sources: Sequence[str]) -> None:
-        """Exits with status 1 if any source could not be read."""
+    def run(self, sources: Sequence[str], workers: int) -> None:
+        """Results come in the sources' order. Exits with status 1 if any could not be read."""
         # On a terminal the results are the progress, and a bar would only tangle with them.
         quiet = True if sys.stdout.isatty() else None
-        with tqdm(unit=" frames", delay=2, disable=quiet, leave=False) as progress:
-            for source in self._expanded(sources):
-                try:
-                    with closing(frames(source)) as stream:
-                        for frame in stream:
-                            self._handle(frame)
-                            progress.update()
-                except InputError as error:
-                    self._report(source, error)
+        with (
+            tqdm(unit=" frames", delay=2, disable=quiet, leave=False) as progress,
+            closing(self._jobs(sources)) as jobs,
+        ):
+            for source, outcome in in_order(self._outcome, jobs, workers):
+                if isinstance(outcome, InputError):
+                    self._report(source, outcome)
+                else:
+                    self._handle(*outcome)
+                    progress.update()
         self._problems.exit()
 
-    def _expanded(self, sources: Sequence[str]) -> Iterator[Source]:
+    def _jobs(self, sources: Sequence[str]) -> Generator[_Job, None, None]:
+        """A still is not decoded yet, so that the workers share that too."""
         for source in sources:
             try:
-                yield from expand(source)
+                items = expand(source)
             except InputError as error:
-                self._report(source, error)
+                yield source, error
+                continue
+            for item in items:
+                if not (is_video(str(item)) or camera_opener(item)):
+                    yield item, None
+                    continue
+                try:
+                    with closing(frames(item)) as stream:
+                        yield from ((item, frame) for frame in stream)
+                except InputError as error:
+                    yield item, error
 
-    def _handle(self, frame: Frame) -> None:
-        results = self._read(frame.image)
+    def _outcome(self, job: _Job) -> tuple[Source, tuple[Frame, Sequence[Any]] | InputError]:
+        source, frame = job
+        if isinstance(frame, InputError):
+            return source, frame
+        try:
+            frame = frame or next(frames(source))
+            return source, (frame, self._read(frame.image))
+        except InputError as error:
+            return source, error
+
+    def _handle(self, frame: Frame, results: Sequence[Any]) -> None:
         if self._as_json:
             found = [as_record(result) for result in results]
             print_json({"source": frame.source, "frame": frame.index, self._name: found})

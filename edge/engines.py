@@ -1,6 +1,5 @@
 """One interface over onnxruntime and LiteRT."""
 
-import threading
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any, Protocol
@@ -91,18 +90,24 @@ class _LiteEngine:
         self._content, self._threads = content, threads
         kernels = self._module.OpResolverType
         self._kernels = kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES if is_builtin else kernels.AUTO
-        self._lock = threading.Lock()
-        # Resizing an interpreter is slow, so there is one for each recent shape.
-        self._prepared = lru_cache(_MOST_SHAPES)(self._prepare)
+        # Resizing an interpreter is slow, so those of each recent shape are kept. There are as
+        # many of them as threads have run at once.
+        self._idle = lru_cache(_MOST_SHAPES)(lambda shape: list[tuple[Any, int, int]]())
 
     def run(self, image: np.ndarray) -> np.ndarray:
         signed = (image[None] ^ np.uint8(128)).view(np.int8)
-        with self._lock:
-            interpreter, source, result = self._prepared(signed.shape)
-            interpreter.reset_all_variables()  # an LSTM's state
-            interpreter.set_tensor(source, signed)
-            interpreter.invoke()
-            return interpreter.get_tensor(result)[0]
+        idle = self._idle(signed.shape)
+        try:
+            prepared = idle.pop()
+        except IndexError:
+            prepared = self._prepare(signed.shape)
+        interpreter, source, result = prepared
+        interpreter.reset_all_variables()  # an LSTM's state
+        interpreter.set_tensor(source, signed)
+        interpreter.invoke()
+        output = interpreter.get_tensor(result)[0]
+        idle.append(prepared)
+        return output
 
     def _prepare(self, shape: tuple[int, ...]) -> tuple[Any, int, int]:
         try:

@@ -44,6 +44,10 @@ def expand(source: Source) -> list[Source]:
     raise InputError(f"{os.fspath(source)}: the folder holds no pictures or videos")
 
 
+def is_video(path: str | os.PathLike[str]) -> bool:
+    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
+
+
 def frames(source: Source) -> Generator[Frame, None, None]:
     """Every frame of a file or folder, or the newest frame of a live source, again and again.
 
@@ -54,7 +58,7 @@ def frames(source: Source) -> Generator[Frame, None, None]:
         if isinstance(item, str | int) and (opener := camera_opener(item)):
             with LiveFeed(public_name(item), opener) as feed:
                 yield from (Frame(feed.name, *capture) for capture in feed)
-        elif isinstance(item, str | os.PathLike) and Path(item).suffix.lower() in VIDEO_SUFFIXES:
+        elif isinstance(item, str | os.PathLike) and is_video(item):
             yield from _video_frames(os.fspath(item))
         elif not isinstance(item, int):
             name = os.fspath(item) if isinstance(item, str | os.PathLike) else "image"
@@ -69,6 +73,7 @@ def _video_frames(path: str) -> Iterator[Frame]:
     # FFmpeg would take a relative name with a colon for a URL.
     capture = open_capture(os.path.abspath(path))
     try:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # which some OpenCV releases leave off
         count, position, rate = 0, 0.0, capture.get(cv2.CAP_PROP_FPS) or 25.0
         while (image := capture.read()[1]) is not None:
             # A bare H.264 stream has no timestamps.

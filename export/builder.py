@@ -20,6 +20,17 @@ _LARGEST_BIAS = 2**30
 _MULTIPLIER_RANGE = (2.0**-31, 255.0)  # what XNNPACK accepts
 
 
+def in_integers(
+    gain: np.ndarray, offset: np.ndarray, input_bits: int, bits: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The multiplier and bias of an `IntegerConv`, from a positive gain and an offset."""
+    offset, multiplier = offset * top_level(bits), gain * top_level(bits) / top_level(input_bits)
+    # A channel whose gain has died still needs its offset to fit the bias.
+    multiplier = np.maximum(multiplier, np.abs(offset) / _LARGEST_BIAS)
+    multiplier = multiplier.clip(*_MULTIPLIER_RANGE).astype(np.float32)
+    return multiplier, np.rint(offset / multiplier).astype(np.int32)
+
+
 class GraphBuilder:
     """Each step takes and gives the node that produces a tensor."""
 
@@ -54,12 +65,7 @@ class GraphBuilder:
         fields["weights"] = stored.astype(np.int8 if fields["weight_bits"] else np.float32, "C")
         gain = np.abs(gain)
         if source.bits and bits and fields["weight_bits"]:
-            offset = offset * top_level(bits)
-            multiplier = gain * top_level(bits) / source.top
-            # A channel whose gain has died still needs its offset to fit the bias.
-            multiplier = np.maximum(multiplier, np.abs(offset) / _LARGEST_BIAS)
-            multiplier = multiplier.clip(*_MULTIPLIER_RANGE).astype(np.float32)
-            bias = np.rint(offset / multiplier).astype(np.int32)
+            multiplier, bias = in_integers(gain, offset, source.bits, bits)
             return self.add(
                 IntegerConv, source, bits=bits, multiplier=multiplier, bias=bias, **fields
             )

@@ -176,7 +176,7 @@ def test_the_harness_scores_a_peer_in_the_same_run(tmp_path):
     assert np.isfinite([results["readers"][name]["start_seconds"] for name in names]).all()
     scored = [row for row in results["matrix"] if "accuracy" in row]
     assert {row["interface"] for row in scored} == {"api", "command", "rest"}
-    assert [row["accuracy"] for row in scored] == [1] * 12
+    assert [row["accuracy"] for row in scored] == [1] * 30
     assert page.read_text(encoding="utf-8").count("<img") == 2
     board.write_text(bitlens("bench", "--seconds", 0.05, "--json").stdout)
     (_, _, row) = harness("--compare", saved, board).splitlines()

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bitlens.edge.batch import Batch
+from bitlens.edge.batch import Batch, share_threads
 from bitlens.edge.classify.classifier import TASK, ImageClassifier
 from bitlens.edge.console import SOURCE_HELP, eval_options, source_options
 from bitlens.edge.evaluation import Evaluation
@@ -17,8 +17,9 @@ from bitlens.edge.images import IMAGE_SUFFIXES
 @source_options
 def classify(sources: tuple[str, ...], as_json: bool, draw: Path | None, **options: Any) -> None:
     """Sort pictures into the classes of your own --model. --json gives the best five."""
+    workers = share_threads(sources, options)
     classifier, count = ImageClassifier(**options), None if as_json else 1
-    Batch(TASK, lambda image: classifier.read(image)[:count], as_json, draw).run(sources)
+    Batch(TASK, lambda image: classifier.read(image)[:count], as_json, draw).run(sources, workers)
 
 
 @click.command()

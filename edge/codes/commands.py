@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bitlens.edge.batch import Batch
+from bitlens.edge.batch import Batch, share_threads
 from bitlens.edge.codes import maker
 from bitlens.edge.codes.detector import TASK
 from bitlens.edge.codes.formats import parse_formats
@@ -23,7 +23,8 @@ from bitlens.edge.console import PATH, SOURCE_HELP, checked_by, printable, sourc
 )
 def codes(sources: tuple[str, ...], as_json: bool, draw: Path | None, **options: Any) -> None:
     """Read picture codes, QR codes, Data Matrix codes and barcodes."""
-    Batch(TASK, CodeScanner(**options).read, as_json, draw).run(sources)
+    workers = share_threads(sources, options)
+    Batch(TASK, CodeScanner(**options).read, as_json, draw).run(sources, workers)
 
 
 @click.command()

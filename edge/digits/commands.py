@@ -7,7 +7,7 @@ import click
 import cv2
 import numpy as np
 
-from bitlens.edge.batch import Batch
+from bitlens.edge.batch import Batch, share_threads
 from bitlens.edge.console import (
     PATH,
     SOURCE_HELP,
@@ -28,7 +28,8 @@ from bitlens.edge.model import DEFAULT, refuse_to_overwrite
 @source_options
 def digits(sources: tuple[str, ...], as_json: bool, draw: Path | None, **options: Any) -> None:
     """Read handwritten digits: one, or a row from left to right."""
-    Batch(TASK, DigitReader(**options).read, as_json, draw).run(sources)
+    workers = share_threads(sources, options)
+    Batch(TASK, DigitReader(**options).read, as_json, draw).run(sources, workers)
 
 
 @click.command(epilog=DATA_HELP)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bitlens.edge.batch import Batch
+from bitlens.edge.batch import Batch, share_threads
 from bitlens.edge.console import PATH, SOURCE_HELP, Command, eval_options, source_options
 from bitlens.edge.documents.classifier import DEFAULT_MODE, MODES, TASK, DocumentClassifier
 from bitlens.edge.documents.rules import DEFAULT_RULES
@@ -31,7 +31,8 @@ def documents(sources: tuple[str, ...], as_json: bool, draw: Path | None, **opti
     """Tell which kinds of document each picture shows."""
     if options["text"] and not as_json:
         raise click.UsageError("--text needs --json")
-    Batch(TASK, DocumentClassifier(**options).read, as_json, draw).run(sources)
+    workers = share_threads(sources, options)
+    Batch(TASK, DocumentClassifier(**options).read, as_json, draw).run(sources, workers)
 
 
 @click.command()

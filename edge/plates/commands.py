@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from bitlens.edge.batch import Batch
+from bitlens.edge.batch import Batch, share_threads
 from bitlens.edge.console import SOURCE_HELP, eval_options, source_options
 from bitlens.edge.evaluation import Evaluation
 from bitlens.edge.plates.labels import LabelledImage, read_labels
@@ -22,6 +22,7 @@ def plates(
     sources: tuple[str, ...], as_json: bool, draw: Path | None, stages: bool, **options: Any
 ) -> None:
     """Read licence plates."""
+    workers = share_threads(sources, options)
     reader = PlateReader(**options)
     explain = None
     if stages:
@@ -31,7 +32,7 @@ def plates(
         if not (draw and isinstance(reader.pipeline, ClassicPipeline)):
             raise click.UsageError("--stages needs --draw and --model classic")
         explain = partial(draw_stages, reader.pipeline)
-    Batch(TASK, reader.read, as_json, draw, explain).run(sources)
+    Batch(TASK, reader.read, as_json, draw, explain).run(sources, workers)
 
 
 @click.command()

@@ -27,6 +27,8 @@ class Score:
 
     plates: int = 0
     failures: list[Failure] = field(default_factory=list)
+    # The confidence of each read of a labelled plate, and whether it was right.
+    reads: list[tuple[float, bool]] = field(default_factory=list)
 
     def add(self, image: LabelledImage, reads: Sequence[Plate]) -> list[Failure]:
         """Count one picture, and return its failures."""
@@ -34,9 +36,14 @@ class Score:
         for label in image.labels:
             if match := next((read for read in unused if read.text == label.text), None):
                 unused.remove(match)
+                self.reads.append((match.confidence, True))
             else:
                 missed.append(label)
-        failures = [Failure(image, label, _read_at(label, unused)) for label in missed]
+        wrong = [_read_at(label, unused) for label in missed]
+        failures = [
+            Failure(image, x, y.text if y else None) for x, y in zip(missed, wrong, strict=True)
+        ]
+        self.reads += [(read.confidence, False) for read in wrong if read]
         self.plates += len(image.labels)
         self.failures += failures
         return failures
@@ -54,8 +61,8 @@ class Score:
         return self.right / self.plates
 
 
-def _read_at(label: Label, reads: list[Plate]) -> str | None:
+def _read_at(label: Label, reads: list[Plate]) -> Plate | None:
     for read in reads:
         if label.corners is None or overlap(label.corners, np.array(read.corners)) > SAME_PLACE:
-            return read.text
+            return read
     return None

@@ -19,7 +19,7 @@ from bitlens.firmware_host.service import Gate
 
 COOKIE = "bitlens_session"
 PAGE_HEADER = "x-requested-with"  # another site's page cannot send it without our consent
-UPLOAD_PATHS = ("/api/read", "/api/lists/import")
+UPLOAD_LIMITS = {"/api/read": 50_000_000, "/api/lists/import": MAX_BYTES}
 _LARGEST_REQUEST = 16_000
 _IDLE_SECONDS = 12 * 3600
 _MOST_REMEMBERED = 1000
@@ -135,7 +135,7 @@ def _refusal(scope: Scope) -> tuple[int, str] | None:
         return 403, "requests from other sites are refused"
     if "transfer-encoding" in headers:
         return 411, "send the body with a Content-Length"
-    limit = MAX_BYTES if scope["path"] in UPLOAD_PATHS else _LARGEST_REQUEST
+    limit = UPLOAD_LIMITS.get(scope["path"], _LARGEST_REQUEST)
     if int(headers.get("content-length", 0)) > limit:
         return 413, f"the body is over the limit of {limit:,} bytes"
     return None

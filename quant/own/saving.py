@@ -103,13 +103,13 @@ class _Lowering:
         return value.node if value.scale == 1 else self._line(value, 1)
 
     def _layer(self, layer: Layer, value: _Value) -> _Value:
-        weights, gain, offset = map(as_array, layer.folded())
+        weights, gain, offset = layer.folded(value.scale)
         output, scale = layer.output, layer.output.range.item() if layer.output else 1.0
         node = self.builder.conv(
             value.node,
-            weights,
-            gain * value.scale / scale,
-            offset / scale,
+            as_array(weights),
+            gain,
+            offset,
             bits=output.bits if output else None,
             signed=bool(output and output.signed),
             bounded=bool(output),

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from bitlens.edge.network import check_input_range
+from bitlens.export.builder import in_integers
 from bitlens.export.graph import SIGNED_ZERO, top_level, top_weight
-from bitlens.quant.lowering import geometry_of, norm_line
+from bitlens.quant.lowering import as_array, geometry_of, norm_line
 from bitlens.quant.quantizers import ActivationGrid, Bits, WeightGrid
 
 _MOST_SAMPLES = 100_000  # of one tensor, to choose its range by
@@ -102,32 +104,54 @@ class Layer(nn.Module):
         self.input: tuple[Grid, ...] = ()  # in a tuple, as it belongs to an earlier step
 
     def forward(self, values: Tensor) -> Tensor:
-        sums = self.sums(values)
-        return self.output(sums) if self.output else sums
+        if not self.output:
+            return self.sums(values)
+        if self.training or not (self.input and self.weight_bits):
+            return self.output(self.sums(values))
+        exact = self._as_engines_do(values, self.input[0], self.output)
+        if not torch.is_grad_enabled():
+            return exact
+        smooth = self.output(self.sums(values))
+        return exact + (smooth - smooth.detach())
 
     def sums(self, values: Tensor) -> Tensor:
-        weight = self._quantized()[0] * self.gain
-        if self._is_dense:
-            sums = functional.linear(values, weight.flatten(1), self.bias)
-        else:
-            sums = functional.conv2d(values, weight, self.bias, **self.geometry)
-        sums = self.norm(sums) if self.norm else sums
-        if self.training or not (self.input and self.output and self.weight_bits):
-            return sums
-        # Engines round the bias to a whole step of the sum. A coarse grid would show the gap.
-        _, gain, offset = self.folded()
-        step = gain * self.input[0].range.detach() / top_level(self.input[0].bits)
-        gap = ((offset / step).round() * step - offset).nan_to_num(0, 0, 0)
-        return sums + gap.to(sums.dtype).view(-1, *[1] * (sums.ndim - 2))
+        sums = self._convolved(values, self._quantized()[0] * self.gain, self.bias)
+        return self.norm(sums) if self.norm else sums
 
     @torch.no_grad()
-    def folded(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Weight levels, with the gain and offset that turn their sums into `sums`."""
+    def folded(self, input_range: float) -> tuple[Tensor, np.ndarray, np.ndarray]:
+        """Weight levels, and the gain and offset that follow them, with both sides' ranges as 1."""
         weight, scale, *_ = self._quantized()
         gain = (scale * self.gain).flatten().double()
         offset = torch.zeros_like(gain) if self.bias is None else self.bias.double()
         slope, shift = norm_line(self.norm) if self.norm else (1, 0)
-        return weight / scale, gain * slope, offset * slope + shift
+        span = self.output.range.item() if self.output else 1
+        line = gain * slope * input_range / span, (offset * slope + shift) / span
+        return weight / scale, as_array(line[0]), as_array(line[1])
+
+    @torch.no_grad()
+    def _as_engines_do(self, values: Tensor, source: Grid, output: Grid) -> Tensor:
+        """In whole numbers. On a coarse grid, one level that rounds the other way spreads."""
+        weights, gain, offset = self.folded(source.range.item())
+        multiplier, bias = in_integers(np.abs(gain), offset, source.bits, output.bits)
+        sign, multiplier, bias = (
+            torch.from_numpy(x).to(weights).view(-1, *[1] * (values.ndim - 2))
+            for x in (np.where(gain < 0, -1, 1), multiplier, bias)
+        )
+        levels, top = values.float() / source.range * top_level(source.bits), top_level(output.bits)
+        with torch.autocast(values.device.type, enabled=False):
+            sums = self._convolved(levels.round(), weights.round(), None).round()
+        zero = SIGNED_ZERO if output.signed else 0
+        return (
+            ((sums * sign + bias) * multiplier).round().clamp(-zero, top - zero)
+            / top
+            * output.range
+        )
+
+    def _convolved(self, values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if self._is_dense:
+            return functional.linear(values, weight.flatten(1), bias)
+        return functional.conv2d(values, weight, bias, **self.geometry)
 
     def extra_repr(self) -> str:
         return f"weight={tuple(self.weight.shape)}, bits={self.weight_bits or 32}"

@@ -148,7 +148,7 @@ def test_an_upload_is_read_within_its_limit_and_opens_nothing(gate):
         == LISTED
     )
     assert "not an image" in gate.api.post("/api/read", content=b"words").json()["detail"]
-    assert gate.api.post("/api/read", content=bytes(20_000_001)).status_code == 413
+    assert gate.api.post("/api/read", content=bytes(50_000_001)).status_code == 413
     assert gate.api.post("/api/read", content=iter([b"no length"])).status_code == 411
     assert pulses(gate) == before
 

@@ -2,12 +2,15 @@ import os
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from bitlens.edge.errors import BitlensError
+from bitlens.edge.images import load_image
+from bitlens.edge.plates.labels import read_labels
 from bitlens.firmware_host import retention, store
 from bitlens.firmware_host.access import Entry
 from bitlens.firmware_host.config import Records, check_config
@@ -16,6 +19,7 @@ from bitlens.firmware_host.events import Decision, new_id
 from bitlens.firmware_host.faults import Faults
 from bitlens.firmware_host.lists import AccessLists
 from bitlens.firmware_host.service import Gate
+from helpers import REGION, bitlens
 
 NOISE = np.random.default_rng(0).integers(0, 256, (540, 960, 3), np.uint8)
 DAY = 86400
@@ -177,3 +181,35 @@ def test_with_both_copies_damaged_the_lists_start_empty_and_can_be_imported(tmp_
         assert len(list(tmp_path.glob("*.damaged-*.db"))) == 1
         lists.merge([Entry("京A11111")])
         assert lists.all_entries() == [Entry("京A11111")]
+
+
+def test_snapshots_export_as_a_set_with_the_guards_corrections(gate, tmp_path):
+    def seen(plate, confidence, picture=NOISE):
+        made = Decision(new_id(), 0, "entry", "entry", plate, "recorded", "", confidence)
+        gate.recorder.record(made, picture)
+        gate.recorder.flush()
+        return made.visit
+
+    config = tmp_path / "gate.toml"
+    config.write_text(
+        '[site]\nid = "a"\ntimezone = "UTC"\n'
+        '[lanes.entry]\nsource = "0"\ndirection = "entry"\npolicy = "record"'
+    )
+    export = partial(bitlens, "gate", "export-labels", config)
+    seen("京A00001", 0.5)
+    assert "nothing was written" in export(tmp_path / "set").stderr
+    assert not (tmp_path / "set").exists()
+
+    sure, _ = seen("京A00002", 0.99), seen("京A00003", 0.99, picture=None)
+    gate.store.correct(misread := seen("京A00004", 0.95), "沪A00004")
+    gate.store.correct(missed := seen("", None), "沪A00005")
+    assert "2 corrected and 1 sure reads" in export(tmp_path / "set").stdout
+    images = read_labels(tmp_path / "set", REGION, pytest.fail)
+    assert {x.path.stem: x.labels[0].text for x in images} == {
+        sure: "京A00002", misread: "沪A00004", missed: "沪A00005"
+    }  # fmt: skip
+    assert {(load_image(x.path).shape, x.path.stat().st_mode & 0o77) for x in images} == {
+        (NOISE.shape, 0)
+    }
+    assert "already has a labels.csv" in export(tmp_path / "set").stderr
+    assert "2 corrected and 0 sure" in export(tmp_path / "few", "--corrected").stdout
