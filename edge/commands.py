@@ -63,13 +63,13 @@ def info(model: str, as_json: bool) -> None:
 def _describe(model: Model, sizes: dict[str, int]) -> list[str]:
     metadata = model.metadata
     lines = [f"{model.folder}: {metadata['task']}, {metadata['bits']}"]
-    for name, network in metadata["networks"].items():
-        shape = "×".join(map(str, network["input"].values()))
+    for name, entry in metadata["networks"].items():
+        shape = "×".join(map(str, entry["input"].values()))
         lines += [
-            f"{name}: {network['parameters']:,} parameters, "
-            f"{network['macs'] / 1e6:.1f} MMAC at {shape}",
-            f"  weight bits:     {network['weight_bits']}",
-            f"  activation bits: {network['activation_bits']}",
+            f"{name}: {entry['parameters']:,} parameters, "
+            f"{entry['macs'] / 1e6:.1f} MMAC at {shape}",
+            f"  weight bits:     {entry['weight_bits']}",
+            f"  activation bits: {entry['activation_bits']}",
         ]
     lines += [f"{name} files: {size:,} bytes" for name, size in sizes.items() if size]
     return lines + [f"trained on: {data}" for data in metadata.get("training_data", [])]

@@ -23,7 +23,7 @@ def check_input_range(least: float, greatest: float, step: float, zero: int) -> 
 
 
 class Network:
-    """Takes and gives what the torch module did, as NumPy arrays. Safe to call from several threads.
+    """Takes and gives what the torch module did, in NumPy. Safe to call from several threads.
 
     `engine` and `threads` are as for `PlateReader`.
     """

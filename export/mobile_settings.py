@@ -1,4 +1,4 @@
-"""What a phone app must know of each pipeline: its networks' sizes, and how to read their output."""
+"""What a phone app must know of each pipeline: its networks' sizes, and their outputs' meaning."""
 
 from dataclasses import asdict
 from typing import Any

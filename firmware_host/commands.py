@@ -244,6 +244,6 @@ def export_labels(config: Config, folder: Path, lane: str | None, corrected: boo
             store, Snapshots(config.site.data), folder, lane, corrected
         )
     click.echo(
-        f"Wrote {counts[labelling.CORRECTED]:,} corrected and {counts[labelling.SURE]:,} sure reads "
-        f"to {printable(folder)}. Left out {counts[labelling.UNSURE]:,} unsure ones."
+        f"Wrote {counts[labelling.CORRECTED]:,} corrected and {counts[labelling.SURE]:,} sure "
+        f"reads to {printable(folder)}. Left out {counts[labelling.UNSURE]:,} unsure ones."
     )

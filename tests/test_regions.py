@@ -51,7 +51,7 @@ def test_patterns_expand_and_flow_inside_their_margins():
         first, last = style.layout.cells[0], style.layout.cells[-1]
         assert first[0] - 56 == pytest.approx(508 - last[0] - last[2]) and first[0] >= 56
     assert region.parse("ａb-12 345") == "AB12345"
-    with pytest.raises(ValueError, match="fits no plate pattern$"):
+    with pytest.raises(ValueError, match=r"fits no plate pattern$"):
         region.parse("é12")
 
 

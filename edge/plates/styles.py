@@ -9,6 +9,7 @@ from typing import Any
 GAP, DASH, SEAL = MARKS = ("_", "-", "@")  # printed between characters, and never read
 LONGEST_TEXT = 12  # the reader has 16 columns
 _MOST_LENGTHS = 100  # of one pattern's ranges together
+_LARGEST_SIDE = 2000
 Cell = tuple[float, float, float, float]  # x, y, width, height
 
 
@@ -87,13 +88,18 @@ def _layout(layout: dict[str, Any], places: list[str]) -> Layout:
     for x, y, wide, tall in cells:
         if min(x, y) < 2 or min(wide, tall) < 4 or x + wide > width - 2 or y + tall > height - 2:
             raise ValueError(f"a cell at {x:g}, {y:g} does not fit a {width}×{height} mm plate")
+    bands = tuple(
+        (float(x["left"]), float(x["right"]), x["colour"]) for x in layout.get("bands", ())
+    )
+    if max(width, height) > _LARGEST_SIDE or not all(0 <= x < y <= width for x, y, _ in bands):
+        raise ValueError(f"a plate may measure {_LARGEST_SIDE} mm, and its bands must lie on it")
     placed = [*zip(places, cells, strict=True)]
     return Layout(
         (width, height),
         layout["folding"],
         tuple(cell for place, cell in placed if place not in MARKS),
         tuple(pair for pair in placed if pair[0] in MARKS),
-        tuple((float(x["left"]), float(x["right"]), x["colour"]) for x in layout.get("bands", ())),
+        bands,
         tuple(layout.get("typefaces", ())),
         _point(layout.get("dot")),
         _point(layout.get("emblem")),

@@ -154,7 +154,8 @@ class _Assembler:
             fused.pop()
         name = self._names[source]
         if bits.activations and name not in self._grids:
-            if (name := f"{name}_grid") not in self._grids:
+            name = f"{name}_grid"
+            if name not in self._grids:
                 self._add(name, Grid(8, not source.is_nonnegative), self._names[source])
         layer.input = (self._grids[name],) if name in self._grids else ()
         self._names |= dict.fromkeys(fused, self._add(operation.name, layer, name))

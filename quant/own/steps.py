@@ -133,10 +133,10 @@ class Layer(nn.Module):
     def _as_engines_do(self, values: Tensor, source: Grid, output: Grid) -> Tensor:
         """In whole numbers. On a coarse grid, one level that rounds the other way spreads."""
         weights, gain, offset = self.folded(source.range.item())
-        multiplier, bias = in_integers(np.abs(gain), offset, source.bits, output.bits)
+        line = in_integers(np.abs(gain), offset, source.bits, output.bits)
         sign, multiplier, bias = (
             torch.from_numpy(x).to(weights).view(-1, *[1] * (values.ndim - 2))
-            for x in (np.where(gain < 0, -1, 1), multiplier, bias)
+            for x in (np.where(gain < 0, -1, 1), *line)
         )
         levels, top = values.float() / source.range * top_level(source.bits), top_level(output.bits)
         with torch.autocast(values.device.type, enabled=False):
@@ -235,7 +235,7 @@ class KBitModule(nn.Module):
         return self.walk(batch, lambda step, *values: step(*values))
 
     def walk(self, start: Any, apply: Any) -> Any:
-        """Feed each step's inputs to `apply(step, *inputs)`, and keep no value past its last use."""
+        """Call `apply(step, *inputs)` for each step, and keep no value past its last use."""
         last_users = {source: name for name, sources in self.sources.items() for source in sources}
         values: dict[str, Any] = {}
         for name, step in self.steps.items():
