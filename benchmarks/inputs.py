@@ -33,9 +33,8 @@ def scenes(task: str, width: int, height: int) -> Iterator[Sample]:
     rng = Random(task)
     while task not in _SHARES:
         yield shapes(rng, width, height), ""
-    for image, truth in {"plates": _plates, "codes": _codes, "documents": _pages}.get(
-        task, _rows
-    )():
+    subjects = {"plates": _plates, "codes": _codes, "documents": _pages, "digits": _rows}
+    for image, truth in subjects[task]():
         scene = (
             filled(width, height, (235,) * 3) if task == "digits" else shapes(rng, width, height)
         )

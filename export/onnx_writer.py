@@ -142,7 +142,9 @@ class OnnxWriter:
 
     @write.register
     def _integer_conv(self, node: IntegerConv, source: str) -> str:
-        levels = self._weights(node)
+        levels, geometry = self._weights(node), self._geometry(node)
+        if self._takes_pixels_in_fours(node):
+            source, levels, geometry = self._in_fours(node, levels)
         # On AVX2, uint8 × int8 products are summed in pairs into 16 bits. Unsigned weights take
         # a slower kernel that cannot overflow.
         if 2 * self._input(node).top * top_weight(node.weight_bits or 8) > np.iinfo(np.int16).max:
@@ -156,7 +158,7 @@ class OnnxWriter:
             self.operator("Cast", levels, to=kind), self._array(node, "multiplier"), zero_point,
             *self._unit_scale(node),
             self._array(node, "bias"),
-            **self._geometry(node),
+            **geometry,
         )  # fmt: skip
         if node.bits == 8:
             return result
@@ -250,6 +252,25 @@ class OnnxWriter:
             "LSTM", steps, *weights, biases, direction="bidirectional", hidden_size=hidden
         )
         return self._from_values(outputs, 2 * hidden)
+
+    def _takes_pixels_in_fours(self, node: Conv) -> bool:
+        _, width, channels = self._graph.input_shape
+        is_plain = node.inputs == (INPUT,) and node.groups == node.dilation == 1
+        fits = node.stride[1] == 4 and node.padding[1] <= 4 and width % 4 == 0
+        return is_plain and fits and channels == 3 and node.reach[1] - 2 * node.padding[1] == 4
+
+    def _in_fours(self, node: Conv, levels: str) -> tuple[str, str, dict[str, Any]]:
+        """The same first layer, on four pixels as one cell of twelve channels. onnxruntime's
+        fast kernel wants channels in fours, and saves more than the added zero weights cost."""
+        spare, (outputs, height, *_) = 4 - node.padding[1], node.weights.shape
+        pads = self.constant((0, 0, 0, spare) * 2, np.int64)
+        wide = self.operator("Transpose", self.operator("Pad", levels, pads), perm=_TO_NHWC)
+        weights = self._reshape(wide, outputs, height, 3, 12)
+        cells, weights = (
+            self.operator("Transpose", x, perm=_TO_NCHW)
+            for x in (self._reshape(INPUT, 0, 0, -1, 12), weights)
+        )
+        return cells, weights, {"strides": (node.stride[0], 1), "pads": (node.padding[0], 1) * 2}
 
     def _from_values(self, source: str, channels: int) -> str:
         """Values that lie channels last, as one row."""

@@ -67,9 +67,15 @@ class ClassicPipeline:
 
     def read(self, image: np.ndarray) -> list[Sighting]:
         return [
-            Sighting(x.text, x.confidence, cut.layout.folding, x.colour, cut.corners())
+            Sighting(
+                x.text,
+                x.confidence,
+                x.segmentation.layout.folding,
+                x.colour,
+                x.segmentation.corners(),
+            )
             for _, x in self.attempts(image)
-            if x and x.confidence >= _LEAST_CONFIDENCE and (cut := x.segmentation)
+            if x and x.confidence >= _LEAST_CONFIDENCE
         ]
 
     def attempts(self, image: np.ndarray) -> Iterator[tuple[Place, Reading | None]]:

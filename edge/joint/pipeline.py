@@ -10,7 +10,7 @@ from bitlens.edge.geometry import Pyramid, box_quad, overlap, resample, within
 from bitlens.edge.joint.pooling import Pooling, layout_of
 from bitlens.edge.model import Model
 from bitlens.edge.plates import finder_map
-from bitlens.edge.plates.finder_map import CORNERS, OFFSET_UNIT, SCORE, STRIDE
+from bitlens.edge.plates.finder_map import SCORE, STRIDE
 from bitlens.edge.plates.grammar import BLANK, Grammar
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import Sighting
@@ -34,7 +34,7 @@ class JointPipeline:
     def read(self, image: np.ndarray) -> list[Sighting]:
         frame, found = Pyramid(image), list[Sighting]()
         usual = math.sqrt(_PIXELS / math.prod(image.shape[:2]))
-        for scale in dict.fromkeys(min(usual, _MOST_ENLARGEMENT) * x for x in _SCALES):
+        for scale in (min(usual, _MOST_ENLARGEMENT) * x for x in _SCALES):
             found += self._read_at(frame, scale)
             if any(plate.confidence > _SURE for plate in found):
                 break
@@ -66,8 +66,9 @@ class JointPipeline:
     def _places(self, cells: np.ndarray) -> Iterator[tuple[np.ndarray, str | None]]:
         """Each plate's corners and colour: the mean of the cells that report it."""
         rows, columns = np.nonzero(cells[:, :, SCORE] > _LEAST_LOGIT)
-        fired, centres = cells[rows, columns], (np.column_stack([columns, rows]) + 0.5) * STRIDE
-        quads = fired[:, CORNERS].reshape(-1, 4, 2) * OFFSET_UNIT + centres[:, None]
+        fired = cells[rows, columns]
+        points = map(finder_map.corners_of, fired.tolist(), rows.tolist(), columns.tolist())
+        quads = np.array([*points], complex).view(float).reshape(-1, 4, 2)
         left = np.argsort(-fired[:, SCORE])[: 4 * _MOST_PLACES].tolist()
         while left:
             same = left[:1] + [x for x in left[1:] if overlap(quads[left[0]], quads[x]) > 0.6]

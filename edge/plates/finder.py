@@ -17,7 +17,7 @@ import numpy as np
 from bitlens.edge.engines import Engine
 from bitlens.edge.geometry import Pyramid
 from bitlens.edge.plates import finder_map
-from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, CORNERS, OFFSET_UNIT, SCORE, STRIDE
+from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, SCORE, STRIDE
 from bitlens.edge.plates.region import Region
 from bitlens.edge.scanning import brightened, padded, scan_levels
 
@@ -71,7 +71,7 @@ class Finder:
                 found.append((cells[row, column].tolist(), row, column, ratio))
         kept: list[list[complex]] = []
         for cell, row, column, ratio in sorted(found, key=lambda entry: -entry[0][SCORE]):
-            points = [_snapped(point * ratio) for point in _corners(cell, row, column)]
+            points = [_snapped(point * ratio) for point in finder_map.corners_of(cell, row, column)]
             if not any(_same_plate(points, other) for other in kept):
                 yield self._candidate(points, cell[SCORE], cell)
                 kept.append(points)
@@ -100,7 +100,9 @@ class Finder:
         if best < _LEAST_LOGIT:
             return None
         cell, row, column = _mean_of_surest(cells, _chance(best) / 2)
-        corners = [_snapped(origin + step * point) for point in _corners(cell, row, column)]
+        corners = [
+            _snapped(origin + step * point) for point in finder_map.corners_of(cell, row, column)
+        ]
         seen = self._candidate(corners, best, cell)
         return seen if seen.is_well_formed else None
 
@@ -128,11 +130,6 @@ def _snapped(point: complex) -> complex:
 def _across(points: list[complex]) -> complex:
     """From a plate's left edge to its right."""
     return (points[1] - points[0] + points[2] - points[3]) / 2
-
-
-def _corners(cell: list[float], row: float, column: float) -> list[complex]:
-    centre, offsets = complex(column + 0.5, row + 0.5) * STRIDE, cell[CORNERS]
-    return [centre + offset * OFFSET_UNIT for offset in map(complex, offsets[::2], offsets[1::2])]
 
 
 def _mean_of_surest(

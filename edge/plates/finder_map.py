@@ -27,3 +27,9 @@ def colour_channels(region: Region) -> slice:
 def colour_classes(region: Region) -> list[str | None]:
     """None is a plate in a grey picture."""
     return [*region.colours, None]
+
+
+def corners_of(cell: list[float], row: float, column: float) -> list[complex]:
+    """The plate that a cell reports, in input pixels, as x + iy."""
+    centre, offsets = complex(column + 0.5, row + 0.5) * STRIDE, cell[CORNERS]
+    return [centre + offset * OFFSET_UNIT for offset in map(complex, offsets[::2], offsets[1::2])]

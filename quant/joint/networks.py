@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 
 from bitlens.edge.joint.pooling import COLUMNS, ROWS
-from bitlens.edge.plates import finder_map
 from bitlens.edge.plates.region import Region
 from bitlens.quant.layers import ConvBlock, Head
+from bitlens.quant.plates.networks import finder_head
 from bitlens.quant.quantizers import Bits
 
 FEATURES = 96
@@ -29,9 +29,8 @@ class Joint(nn.ModuleDict):
             ConvBlock(96, 96, bits, dilation=2),
             # Corners are regressed from this layer, and coarse activations would make them jitter.
             ConvBlock(96, 128, bits.at_least(1, 8)),
-            head := Head(128, finder_map.colour_channels(region).stop, outer),
+            finder_head(128, region, outer),
         )
-        head.conv.bias.data[finder_map.SCORE] = -3 / Head.GAIN  # nearly every cell is background
         text = nn.Sequential(
             ConvBlock(FEATURES, 256, bits, (ROWS, COLUMNS), stride=(1, COLUMNS), padding=0),
             ConvBlock(256, 256, bits, kernel=(1, 3)),

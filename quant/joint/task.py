@@ -98,7 +98,7 @@ class JointTask(FinderTask):
         return logits, plates[:, -len(self._layout.cells) :].long()
 
     def _row(self, target: Target) -> list[float]:
-        """A plate of another layout is all blanks, so that it is never misread."""
+        """A plate of another layout is all blanks, so that the network learns to give no text."""
         styles = [target.style] if target.style else self._region.styles_of(target.text)
         symbols = [BLANK] * len(self._layout.cells)
         if target.folding == self._layout.folding and any(x.layout == self._layout for x in styles):

@@ -19,7 +19,7 @@ STEPS_PER_COLUMN = 2
 def build_finder(region: Region, bits: Bits) -> nn.Sequential:
     """A map of plate scores, corners, foldings and colours: see `finder_map`."""
     outer = bits.at_least(6, 8)
-    network = nn.Sequential(
+    return nn.Sequential(
         ConvBlock(3, 32, outer, kernel=6, stride=4, padding=1),
         ConvBlock(32, 48, bits, stride=2),
         ConvBlock(48, 48, bits),
@@ -29,10 +29,14 @@ def build_finder(region: Region, bits: Bits) -> nn.Sequential:
         ConvBlock(64, 64, bits),
         # Corners are regressed from this layer, and coarse activations would make them jitter.
         ConvBlock(64, 96, bits.at_least(1, 8), kernel=1),
-        head := Head(96, finder_map.colour_channels(region).stop, outer),
+        finder_head(96, region, outer),
     )
+
+
+def finder_head(inputs: int, region: Region, bits: Bits) -> Head:
+    head = Head(inputs, finder_map.colour_channels(region).stop, bits)
     head.conv.bias.data[finder_map.SCORE] = -3 / Head.GAIN  # nearly every cell is background
-    return network
+    return head
 
 
 def build_reader(region: Region, bits: Bits) -> nn.Sequential:
