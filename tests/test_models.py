@@ -11,6 +11,7 @@ from bitlens.edge.codes.anchors import SHALLOW_MAPS
 from bitlens.edge.errors import ModelError
 from bitlens.edge.model import Model
 from bitlens.edge.plates.grammar import Grammar
+from bitlens.edge.plates.region import Region
 from bitlens.export.checking import export_graph
 from bitlens.export.folder import read_graphs
 from bitlens.quant.codes.task import Ssd
@@ -31,6 +32,7 @@ SHIPPED = Model()
 NETWORKS = {
     "plates": lambda bits: build_networks(REGION, bits),
     "tiny": lambda bits: build_networks(REGION, bits),
+    "europe": lambda bits: build_networks(Region.of(Model("europe")), bits),
     "joint": lambda bits: Joint(REGION, bits),
     "digits": lambda bits: {"features": DigitNetwork(bits)},
     "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits)},

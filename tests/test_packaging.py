@@ -68,7 +68,7 @@ def test_the_wheel_and_a_git_url_install_and_run_every_pipeline_without_torch(tm
     assert "FPS" in run(programs / "bitlens", "bench", "--seconds", "0.1")
     assert "MMAC" in run(programs / "bitlens", "info")
     assert "torch" not in run(programs / "pip", "list")
-    assert len([*tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/*")]) == 6
+    assert len([*tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/*")]) == 7
     for command, extra in (
         ("train plates . -o out", "[train]"),
         ("gate demo", "[gate]"),

@@ -14,7 +14,9 @@ from bitlens.edge.model import Model
 from bitlens.edge.plates.labels import read_labels
 from bitlens.quant.plates.dataset import is_held_out, load_splits
 from bitlens.quant.plates.glyphs import Glyphs
+from bitlens.quant.plates.locating import Locator
 from bitlens.quant.plates.renderer import PlateRenderer
+from bitlens.quant.plates.splicing import Splicer
 from bitlens.quant.plates.training import train_plates
 from bitlens.quant.quantizers import Bits
 from bitlens.quant.recipe import Recipe
@@ -45,6 +47,9 @@ def test_fine_tuning_writes_a_model_that_reads_and_can_be_resumed(site, tmp_path
     command = ["train", "plates", *site.iterdir(), "-o", output, "--from", "default"]
     result = bitlens(*command, "--steps", 3, 3, "--teacher", "default")
     assert result.returncode == 0, result.stderr
+    figures = r": before [\d.]+% \(\d+ of (\d+)\), after [\d.]+% \(\d+ of \1\)"
+    for title in ("your held-out plates", "rendered plates of every kind"):
+        assert re.search(title + figures, result.stdout), result.stdout
     for engine in ("onnx", "tflite"):
         assert texts(PlateReader(output, engine).read(EXAMPLE)) == [EXAMPLE_TEXT]
     assert Model(output).read("reader.onnx") != Model().read("reader.onnx")
@@ -118,3 +123,29 @@ def test_the_renderer_uses_a_glyph_folder(tmp_path):
     assert ink(solid) > ink(renderer()) + 40
     with pytest.raises(InputError, match="no glyphs"):
         Glyphs(REGION, tmp_path / "none")
+
+
+def test_a_plate_that_cannot_be_read_is_still_located_by_its_label():
+    picture, locate = street(), Locator(Model())
+    quad = add_car(picture, "京A12345", (200, 150))
+    other = add_car(picture, "沪CX9PK8", (440, 340))
+    for text, expected in (("沪CX9PK8", other), ("津A12399", quad)):
+        assert np.abs(locate(picture, text, True) - expected).max() < 8
+    assert locate(picture, "川ZWTRMN", True) is None  # two plates, and neither is like it
+    assert np.abs(locate(picture[:250], "川ZWTRMN", True) - quad).max() < 8
+    assert locate(street(), "京A12345", True) is None
+
+
+def test_spliced_plates_say_what_their_labels_do(site):
+    images = read_labels(site / "scenes", REGION, pytest.fail)
+    patches = load_splits(images, REGION, Locator(Model()), pytest.fail)[0].patches
+    splicer, reader, rng = Splicer(REGION, patches), PlateReader(), Random(0)
+    made = [splicer.sample(rng) for _ in range(40)]
+    assert len({x.plates[0].text for x in made} - {x.plates[0].text for x in patches}) > 30
+    assert sum(texts(reader.read(x.image)) == [x.plates[0].text] for x in made) >= 30
+
+
+def test_workers_make_batches_after_opencv_has_used_threads(site, tmp_path):
+    options = ["--from", "default", "--steps", 2, 0, "--workers", 1, "--batch-scale", 2]
+    result = bitlens("train", "plates", site / "ccpd", site / "crops", "-o", tmp_path, *options)
+    assert "finder: 2 steps" in result.stdout, result.stderr
