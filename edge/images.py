@@ -23,6 +23,7 @@ IMAGE_SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
 _HEADER_BYTES = 16
+_WHITES = (1, 255, 4095, 65535)  # a file does not say how many of its bits the camera used
 _ORIENTATION_TAG = 0x0112
 _TRANSPOSED = (5, 6, 7, 8)  # EXIF orientations
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # which follow, as OpenCV's codes
@@ -120,8 +121,10 @@ def _plain_jpeg(picture: Image.Image, file: io.BufferedReader) -> np.ndarray | N
 
 def _to_bgr(picture: Image.Image) -> np.ndarray:
     picture.load()
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
-        return _from_array((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode[0] in "IF":  # deep grey, which Pillow would clip instead of scaling
+        grey = np.nan_to_num(np.asarray(picture, np.float32))
+        white = next((x for x in _WHITES if grey.max() <= x), grey.max())
+        return _from_array(cv2.convertScaleAbs(grey.clip(0), alpha=255 / white))
     if picture.mode in ("RGBA", "LA", "PA") or "transparency" in picture.info:
         picture = _flattened(picture.convert("RGBA"))
     if picture.mode != "RGB":

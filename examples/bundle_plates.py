@@ -58,7 +58,7 @@ def find(image):
 def scan(image):
     height, width = image.shape[:2]
     scale = np.clip((52_000 / (height * width)) ** 0.5, 0.25, 0.5)
-    scale = min(scale, 480 / max(height, width), 288 / min(height, width))
+    scale = min(scale, 480 / max(height, width), 288 / min(height, width))  # so that it fits
     while True:
         yield from ((cell[0], corners / scale) for cell, corners in find(shrunk(image, scale)))
         if scale * min(width, 5 * height) <= 0.85 * BUNDLE["largest_plate"]:

@@ -187,8 +187,11 @@ class Sigmoid(Node):
     """Of a float tensor."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Softmax(Node):
-    """Along the channels of a float tensor."""
+    """Along the channels of a float tensor; or its logarithm."""
+
+    is_log: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import click
 import cv2
 import numpy as np
 from tqdm import tqdm
@@ -63,6 +64,8 @@ def _add_example(files: dict[str, bytes], metadata: dict[str, Any], image: np.nd
             results = open_pipeline(draft, "tflite", 1).read(image)
         finally:
             RECORDING.reset(token)
+    if not results:
+        click.echo("nothing was read in the example: give a --picture for fuller vectors", err=True)
     stages: list[Any] = []
     for number, call in enumerate(calls, 1):
         if sum(stage["file"] == call[0] for stage in stages) < _MOST_STAGES:

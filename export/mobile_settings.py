@@ -16,12 +16,12 @@ from bitlens.export.graph import Graph
 
 # Heights and widths that hold what each pipeline makes of a frame of up to 1080p, either way up.
 _SIZES = {
-    ("plates", "finder"): [(64, 128), (128, 128), (288, 480), (480, 288)],
-    ("plates", "backbone"): [(80, 160), (320, 480), (480, 320)],
-    ("plates", "box"): [(40, 60), (60, 40)],
+    ("plates", "finder"): [(64, 128), (128, 128), (320, 320), (288, 480), (480, 288)],
+    ("plates", "backbone"): [(80, 160), (416, 416), (320, 480), (480, 320)],
+    ("plates", "box"): [(52, 52), (40, 60), (60, 40)],
     ("codes", "detector"): [(128, 128), (320, 320), (320, 512), (512, 320)],
     ("documents", "picture"): [(192, 224), (224, 192), (288, 288)],
-    ("documents", "detector"): [(576, 832), (832, 576)],
+    ("documents", "detector"): [(672, 672), (576, 832), (832, 576)],
     ("documents", "reader"): [(32, 192), (32, 768)],
 }
 _METADATA = ("task", "method", "bits", "alphabet", "classes", "pages", "input", "output")

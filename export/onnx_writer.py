@@ -197,7 +197,7 @@ class OnnxWriter:
 
     @write.register
     def _softmax(self, node: Softmax, source: str) -> str:
-        return self.operator("Softmax", source, axis=1)
+        return self.operator("LogSoftmax" if node.is_log else "Softmax", source, axis=1)
 
     @write.register
     def _combine(self, node: Combine, *sources: str) -> str:

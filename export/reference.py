@@ -5,7 +5,6 @@ from functools import singledispatch
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitlens.edge.engines import softmax
 from bitlens.export.graph import (
     INPUT,
     Add,
@@ -108,7 +107,8 @@ def _sigmoid(node: Sigmoid, given: Node, values: np.ndarray) -> np.ndarray:
 
 @_run.register
 def _softmax(node: Softmax, given: Node, values: np.ndarray) -> np.ndarray:
-    return softmax(values)
+    logs = values - np.logaddexp.reduce(values, axis=2, keepdims=True)
+    return logs if node.is_log else np.exp(logs)
 
 
 @_run.register

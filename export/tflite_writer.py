@@ -195,6 +195,8 @@ class _Writer:
 
     @write.register
     def _softmax(self, node: Softmax, source: int) -> int:
+        if node.is_log:
+            return self._operator(_OPERATORS.LOG_SOFTMAX, [source], self._output(node))
         options = schema.SoftmaxOptionsT(beta=1.0)
         return self._operator(_OPERATORS.SOFTMAX, [source], self._output(node), options)
 

@@ -26,9 +26,12 @@ def export_labels(
         raise InputError(f"{folder}: already has a {LABELS_FILE}: choose another folder")
     table, counts = csv.writer(text := io.StringIO()), Counter[str]()
     table.writerow(["file", "text", "corners", "origin"])
+    checked = store.checked_events()
     for event in tqdm(store.events(limit=-1, lane=lane), "exporting", delay=2, leave=False):
         origin = SURE if (event["confidence"] or 0) >= _LEAST_CONFIDENCE else UNSURE
-        origin = CORRECTED if event["plate"] != event["read_as"] else origin
+        origin = (
+            CORRECTED if event["id"] in checked or event["plate"] != event["read_as"] else origin
+        )
         path = snapshots.path(event["id"])
         if not event["plate"] or (only_corrected and origin != CORRECTED):
             continue

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bitlens.firmware_host.database import Database
-from bitlens.firmware_host.events import PASSED, Action, Decision
+from bitlens.firmware_host.events import CORRECT_READ, PASSED, Action, Decision
 
 OUTBOX_LIMIT = 10_000  # messages for each target; the oldest give way
 _MIGRATIONS = (
@@ -117,6 +117,11 @@ class Store:
 
     def correct(self, event: str, plate: str) -> None:
         self.rows("UPDATE events SET plate = ? WHERE id = ?", plate, event)
+
+    def checked_events(self) -> set[str]:
+        """The ids of those that a guard has corrected, or confirmed as they were."""
+        rows = self.rows("SELECT detail FROM actions WHERE action = ?", CORRECT_READ)
+        return {row["detail"].partition(":")[0] for row in rows}
 
     def stays(self, plate: str = "", limit: int = 50, offset: int = 0) -> list[Row]:
         """Each entry with the exit that followed it. Worked out afresh, so corrections apply."""

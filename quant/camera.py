@@ -1,5 +1,6 @@
 """What light and cameras do to a picture, at random. Works on grey and BGR uint8 arrays."""
 
+import colorsys
 import math
 from functools import cache
 from random import Random
@@ -55,6 +56,13 @@ def shift_colours(rng: Random, image: np.ndarray, grey: bool) -> np.ndarray:
     saturation = rng.uniform(0.3, 1.25)
     balance = np.array([[math.exp(rng.gauss(0, 0.09))] for _ in range(3)])
     return cv2.transform(image, balance * (_LUMA + saturation * (np.eye(3) - _LUMA)))
+
+
+def recolour(rng: Random, image: np.ndarray) -> np.ndarray:
+    """The same shades, mostly in one strong colour."""
+    paint = np.array(colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.5, 1), rng.uniform(1, 2)))
+    share = rng.uniform(0.6, 1)
+    return cv2.transform(image, share * paint[:, None] * _LUMA + (1 - share) * np.eye(3))
 
 
 def light_unevenly(rng: Random, image: np.ndarray) -> np.ndarray:

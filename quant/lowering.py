@@ -23,7 +23,7 @@ from bitlens.export.graph import (
 from bitlens.quant.layers import BiLstm, ConvBlock, Head, Join, Sum, Unroll
 
 _OWN_LAYERS = (ConvBlock, Head, Sum, Join, Unroll, BiLstm)
-_PASSED_OVER = (nn.Identity, nn.Dropout, nn.Dropout2d)
+PASSED_OVER = (nn.Identity, nn.Dropout, nn.Dropout2d)
 
 
 class _Tracer(fx.Tracer):
@@ -74,7 +74,7 @@ def _is_supported(layer: nn.Module | None) -> bool:
     if isinstance(layer, nn.AdaptiveAvgPool2d):
         return pair(layer.output_size) == (1, 1)
     # A subclass may compute something else.
-    return type(layer) in (*_OWN_LAYERS, *_PASSED_OVER)
+    return type(layer) in (*_OWN_LAYERS, *PASSED_OVER)
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:

@@ -50,6 +50,8 @@ def savings(picture):
     for suffix in (".png", ".tiff"):
         yield f"16-bit {suffix}", cv2.imencode(suffix, deep)[1].tobytes()
         yield f"16-bit grey {suffix}", cv2.imencode(suffix, deep[:, :, 1])[1].tobytes()
+    for name, scale in (("float", np.float32(1 / 255)), ("12-bit", np.uint16(16))):
+        yield name, encoded(Image.fromarray(np.asarray(picture.convert("L")) * scale), "TIFF")
     plain = encoded(picture, "JPEG", quality=95)
     yield "a camera's stray bytes", plain[:-2] + bytes(7) + plain[-2:] + b"trailer"
 

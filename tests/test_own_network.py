@@ -175,7 +175,7 @@ def test_everything_unsupported_is_named_at_once():
     [
         (lambda self, x: self.conv(x) if x.sum() > 0 else x, "cannot trace"),
         (lambda self, x: (y := self.conv(x)) + 0 * F.relu(y, inplace=True) + y, "in place"),
-        (lambda self, x: self.conv(x).flatten(1).softmax(1), "flattened map"),
+        (lambda self, x: self.conv(x).flatten(1).softmax(1), "reshaped map"),
         (lambda self, x: self.conv(x).view(-1, 24), "view"),
         (lambda self, x: self.conv(x) + torch.ones(32), "one for each channel"),
         (lambda self, x: self.conv(x[0, 0]), "fails on the example"),
@@ -221,3 +221,30 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     names = {"model": made(Residual), "loader": [batch(seed=seed) for seed in range(4)]}
     exec(code, names)
     assert names["logits"].shape == (16, 4)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: self.last(F.relu6(self.conv(x) * 20).mean((2, 3))),
+        lambda self, x: self.last(((y := 9 * self.conv(x)) * F.relu6(y + 3) / 6).mean(axis=(2, 3))),
+        lambda self, x: self.last(F.adaptive_avg_pool2d(self.conv(x), 1).squeeze(-1).squeeze(-1)),
+        lambda self, x: (y := self.conv(x)) * self.last(y.mean((2, 3))).unsqueeze(-1).unsqueeze(-1),
+        lambda self, x: F.log_softmax(self.last(self.conv(x).mean((2, 3))), dim=1),
+        lambda self, x: torch.cat(tensors=[self.conv(x), x], dim=1).flatten(1) / 3,
+    ],
+)
+def test_common_idioms_keep_their_meaning(forward, tmp_path, engine):
+    torch.manual_seed(0)
+    module, images = type("Module", (nn.Module,), {"forward": forward})(), batch(32)[0]
+    module.conv, module.last = nn.Conv2d(3, 4, 1), nn.Linear(4, 4)
+    expected = module(images).detach().numpy()
+    save(quantize(module.double(), images.double(), "w8a8"), tmp_path)
+    assert np.abs(Network(tmp_path, engine).run(images) - expected).mean() < 0.05 * expected.std()
+
+
+def test_a_layer_with_a_hook_is_refused():
+    module = made(Residual)
+    module.first.register_forward_pre_hook(lambda _, inputs: (inputs[0] * 3,))
+    with pytest.raises(BitlensError, match="Conv2d in first: not with hooks"):
+        quantize(module, batch()[0])

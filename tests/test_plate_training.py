@@ -132,7 +132,9 @@ def test_a_plate_that_cannot_be_read_is_still_located_by_its_label():
     for text, expected in (("沪CX9PK8", other), ("津A12399", quad)):
         assert np.abs(locate(picture, text, True) - expected).max() < 8
     assert locate(picture, "川ZWTRMN", True) is None  # two plates, and neither is like it
-    assert np.abs(locate(picture[:250], "川ZWTRMN", True) - quad).max() < 8
+    assert locate(picture[:250], "川ZWTRMN", True) is None  # plainly another car
+    ghosted = cv2.addWeighted(picture[:250], 0.5, np.roll(picture[:250], 8, axis=1), 0.5, 0)
+    assert np.abs(locate(ghosted, "川ZWTRMN", True) - quad).max() < 12
     assert locate(street(), "京A12345", True) is None
 
 

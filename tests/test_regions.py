@@ -58,7 +58,10 @@ def test_patterns_expand_and_flow_inside_their_margins():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (("styles", 0, "pattern"), "leter*2 digit*3", "style 1: 'leter' is neither a set"),
+        (("styles", 0, "pattern"), "leter*2 digit*3", "style 1: 'leter' is not a set"),
+        (("styles", 0, "pattern"), "[ab] digit", "would lose or change"),
+        (("layouts", "usual", "band"), [], "'band' is not a known key"),
+        (("foldings", "one_row", 0, "box"), [0, 0, 520, 110], "in fractions"),
         (("styles", 1, "pattern"), "digit*x", "style 2: 'digit.x' must repeat like"),
         (("styles", 0, "pattern"), "digit*9 digit*9", "1 to 12 characters"),
         (("styles", 0, "layout"), "long", "style 1: 'long' is missing"),

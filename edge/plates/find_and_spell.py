@@ -1,5 +1,7 @@
 """The default pipeline: find plates in a small frame, and spell them from the full one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bitlens.edge.geometry import Pyramid, could_be_crop, image_quad, overlap
@@ -19,13 +21,13 @@ _LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, once a plate has been fou
 class FindAndSpell:
     def __init__(self, model: Model, region: Region, engine: str, threads: int) -> None:
         self._region, size = region, model.input_size("reader")
-        self._finder = Finder(model.engine("finder", engine, threads), region)
-        self._speller = Speller(model.engine("reader", engine, threads), region, *size)
+        self.finder = Finder(model.engine("finder", engine, threads), region)
+        self.speller = Speller(model.engine("reader", engine, threads), region, *size)
 
     def read(self, image: np.ndarray) -> list[Sighting]:
         plates: list[Sighting] = []
         frame, long_shots = Pyramid(image), _LONG_SHOTS
-        for rough in self._finder.scan(frame):
+        for rough in self.finder.scan(frame):
             # Doubtful places are mostly false, so only a few may come to nothing.
             if long_shots == 0 or (plates and rough.score < _LEAST_FURTHER_SCORE):
                 break
@@ -33,7 +35,9 @@ class FindAndSpell:
                 x.confidence > _SETTLED and overlap(x.quad, rough.quad) > SAME_PLACE for x in plates
             ):
                 continue
-            candidate = self._finder.look_closely(frame, rough)
+            candidate = self.finder.look_closely(frame, rough)
+            if candidate is None and not rough.is_doubtful and rough.is_well_formed:
+                candidate = replace(rough, score=0.0)  # the two looks disagree: let it be read
             if candidate and not (candidate.is_doubtful and plates):
                 plates += self._read_candidate(image, candidate)
             if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
@@ -45,7 +49,7 @@ class FindAndSpell:
         return plates
 
     def _read_candidate(self, image: np.ndarray, candidate: Candidate) -> list[Sighting]:
-        read = self._speller.spell(image, candidate)
+        read = self.speller.spell(image, candidate)
         least = _LEAST_CONFIDENCE_UNSEEN if candidate.is_doubtful else _LEAST_CONFIDENCE
         if read is None or read.chance < least:
             return []

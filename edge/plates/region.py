@@ -10,12 +10,13 @@ from typing import Any
 
 from bitlens.edge.errors import InputError, ModelError, one_line
 from bitlens.edge.model import Model
-from bitlens.edge.plates.styles import Style, parse_style
+from bitlens.edge.plates.styles import Style, parse_style, refuse_unknown_keys
 from bitlens.edge.tables import decode_text
 
 REGION_FILE = "region.json"
 FORMAT = 1
 UNKNOWN_KIND = "unknown"
+_KEYS = "format sets styles layouts foldings colours separators typed_as lookalikes fonts strokes"
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,14 @@ class Region:
 
     def _read(self, description: dict[str, Any]) -> None:
         if description["format"] != FORMAT:
-            raise ValueError(f"format {description['format']}, but this bitlens reads {FORMAT}")
+            raise ValueError(f"format {description['format']!r}, but this bitlens reads {FORMAT}")
+        refuse_unknown_keys(description, _KEYS)
         self.lookalikes: dict[str, str] = dict(description.get("lookalikes", {}))
         if any(len(symbol) != 1 for pair in self.lookalikes.items() for symbol in pair):
             raise ValueError("each lookalike must be one symbol for another")
-        self.fonts: list[str] = [*description.get("fonts", ())]
+        self.fonts: list[str] = description.get("fonts", [])
+        if not isinstance(self.fonts, list):
+            raise ValueError("fonts must be a list of names")
         self.strokes: str = "".join(description.get("strokes", ""))
         self.colours: dict[str, dict[str, Any]] = dict(description["colours"])
         self._typing = str.maketrans(
@@ -118,15 +122,15 @@ class Region:
                 raise KeyError(name)
         for symbols in style.pattern:
             if self.normalise(symbols) != symbols:
-                raise ValueError(f"{symbols!r} is neither a set nor symbols as reads have them")
+                raise ValueError(f"{symbols!r} has symbols that a typed plate would lose or change")
 
 
 def _rows(rows: list[dict[str, Any]]) -> tuple[Row, ...]:
     found = []
     for row in rows:
         left, top, right, bottom = map(float, row["box"])
-        if not (left < right and top < bottom and row["share"] >= 0.05):
-            raise ValueError("a row needs a box of left, top, right and bottom, and a share")
+        if not (-1 < left < right < 2 and -1 < top < bottom < 2 and row["share"] >= 0.05):
+            raise ValueError("a row needs a share, and a box in fractions of the plate")
         found.append(Row((left, top, right, bottom), row["share"]))
     if abs(sum(row.share for row in found) - 1) > 1e-3:
         raise ValueError("the rows' shares must add up to 1")

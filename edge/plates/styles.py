@@ -45,10 +45,18 @@ class Style:
         return len(text) == len(self.pattern) and all(map(str.__contains__, self.pattern, text))
 
 
+def refuse_unknown_keys(entry: dict[str, Any], known: str) -> None:
+    """A mistyped optional key would be passed over unseen."""
+    if unknown := entry.keys() - {"name", *known.split()}:
+        raise ValueError(f"{min(unknown)!r} is not a known key")
+
+
 def parse_style(
     entry: dict[str, Any], sets: dict[str, str], layout: dict[str, Any]
 ) -> Iterator[Style]:
     """A style for each length that the entry's pattern allows."""
+    refuse_unknown_keys(entry, "kind pattern layout colour share")
+    refuse_unknown_keys(layout, "size folding flow rows bands dot emblem typefaces")
     if not (share := float(entry["share"])) > 0:
         raise ValueError("its share must be above 0")
     patterns = _expanded(entry["pattern"], sets)
@@ -69,7 +77,10 @@ def _expanded(pattern: str, sets: dict[str, str]) -> list[list[str]]:
             int(least) <= int(most or least) <= LONGEST_TEXT
         ):
             raise ValueError(f"{word!r} must repeat like digit*4 or digit*1-4")
-        if not (symbols := sets.get(name, name)):
+        is_choice = name[:1] + name[-1:] == "[]"
+        if name not in sets and not is_choice and len(name) != 1:
+            raise ValueError(f"{name!r} is not a set: write C D for that text, or [CD] for either")
+        if not (symbols := name[1:-1] if is_choice else sets.get(name, name)):
             raise ValueError(f"{word!r} allows no symbol")
         choices.append([[symbols] * n for n in range(int(least), int(most or least) + 1)])
     if math.prod(map(len, choices)) > _MOST_LENGTHS:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 
+from bitlens.firmware_host.events import CORRECT_READ
 from bitlens.firmware_host.schedule import parse_moment
 from bitlens.firmware_host.service import Gate
 from bitlens.firmware_host.store import Row
@@ -84,7 +85,7 @@ def correct(
     """Correct a read. What the camera read stays in `read_as`. It opens nothing."""
     old, plate = _event(gate, event_id)["plate"], gate.reader.region.parse(plate)
     gate.store.correct(event_id, plate)
-    gate.recorder.note(user.name, "correct_read", f"{event_id}: {old} → {plate}")
+    gate.recorder.note(user.name, CORRECT_READ, f"{event_id}: {old} → {plate}")
 
 
 @router.get("/stays")

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from bitlens.edge.errors import InputError
+from bitlens.quant.lowering import PASSED_OVER
 from bitlens.quant.own.steps import Grid, InputGrid, KBitModule, Layer, Mean, Reshape
-from bitlens.quant.own.tracing import NORMS, PASSED_OVER, RECTIFIERS, WEIGHTED, Operation, trace
+from bitlens.quant.own.tracing import NORMS, RECTIFIERS, WEIGHTED, Operation, trace
 from bitlens.quant.quantizers import Bits
 
 _MOST_BATCHES, _MOST_NUMBERS = 8, 10_000_000  # calibration holds its pictures all at once
@@ -22,7 +24,7 @@ def quantize(
     bits: str = "w4a4",
     *,
     overrides: Mapping[str, str] | None = None,
-    calibration: Iterable[Any] = (),
+    calibration: Iterable[Any] | None = None,
 ) -> KBitModule:
     """A k-bit copy of a module, to train in your own loop and then `save`. See docs/own-network.md.
 
@@ -34,8 +36,10 @@ def quantize(
     if not isinstance(module, nn.Module) or isinstance(module, KBitModule):
         raise InputError(f"expected a float torch module, not a {type(module).__name__}")
     widths = _Widths(module, bits, overrides or {})
-    samples = _samples(example, calibration).to(next(module.parameters(), example).device)
-    operations = trace(module, samples[:2])
+    samples = _samples(example, () if calibration is None else calibration).to(
+        next(module.parameters(), example).device
+    )
+    operations = trace(module, samples[[0, -1]])  # two, so that the batch's axis is told apart
     if not any(isinstance(x.layer, WEIGHTED) for x in operations):
         raise InputError("the module has no Conv2d or Linear layer to quantize")
     if (samples == samples[:1].flatten()[0]).all():
@@ -57,7 +61,7 @@ def _samples(example: Any, calibration: Iterable[Any]) -> Tensor:
             raise InputError(f"a batch of {tuple(batch.shape)} is not shaped like the example")
         if not (batch.numel() and batch.isfinite().all()):
             raise InputError("a batch is empty, or holds NaN or infinity")
-        batches.append(batch.detach().cpu())
+        batches.append(batch.detach().cpu().float())
     return torch.cat(batches)[: max(2, _MOST_NUMBERS // batches[0][0].numel())]
 
 
@@ -68,6 +72,10 @@ def _calibrated(step: nn.Module, *values: Tensor) -> Tensor:
     elif isinstance(step, Grid):
         step.calibrate(*values)
     return step(*values)
+
+
+def _rectifying_grid(rectifier: nn.Module, bits: int) -> Grid:
+    return Grid(bits, signed=False, ceiling=getattr(rectifier, "max_val", math.inf))
 
 
 class _Widths:
@@ -130,7 +138,7 @@ class _Assembler:
             step.inplace = False  # type: ignore[assignment]
         bits = self._widths.of([operation]).activations
         if isinstance(step, RECTIFIERS) and bits and operation in self._inner:
-            step = Grid(bits, signed=False)
+            step = _rectifying_grid(step, bits)
         name = self._names[operation] = self._add(operation.name, step, *sources)
         keeps_levels = isinstance(step, (*PASSED_OVER, nn.MaxPool2d, nn.Upsample, Reshape))
         if keeps_levels and not isinstance(step, Mean) and sources[0] in self._grids:
@@ -149,7 +157,9 @@ class _Assembler:
         layer.weight = self._layers.setdefault(original, layer).weight  # a layer may be used twice
         layer.norm = norm
         if bits.activations and is_inner:
-            layer.output = Grid(bits.activations, False) if rectifier else Grid(8, True)
+            layer.output = (
+                _rectifying_grid(rectifier, bits.activations) if rectifier else Grid(8, True)
+            )
         elif rectifier:
             fused.pop()
         name = self._names[source]

@@ -18,6 +18,7 @@ from bitlens.export.folder import write_model
 from bitlens.quant.layers import Join
 from bitlens.quant.lowering import as_array, norm_line, pair
 from bitlens.quant.own.steps import Arithmetic, Grid, InputGrid, KBitModule, Layer, Line, Mean
+from bitlens.quant.own.tracing import as_map
 
 _UNBOUNDED = float(np.finfo(np.float32).max)
 
@@ -32,6 +33,8 @@ def save(module: nn.Module, folder: str | os.PathLike[str]) -> None:
     if not all(tensor.isfinite().all() for tensor in module.state_dict().values()):
         raise ExportError("the module holds NaN or infinity: its training has diverged")
     folder = Path(folder)
+    if folder.is_file():
+        raise InputError(f"{folder}: a file, and a model is a folder")
     if (folder / METADATA_FILE).exists() and Model(folder).metadata["task"] != TASK:
         refuse_to_overwrite(folder)
     grid: Any = module.steps["input"]
@@ -48,7 +51,7 @@ def save(module: nn.Module, folder: str | os.PathLike[str]) -> None:
 def lower_own(module: KBitModule) -> graph.Graph:
     lowering = _Lowering(GraphBuilder(bool(module.steps["input"].signed)))
     result = lowering.real(module.walk(None, lowering.step))
-    channels, height, width = (*module.input_shape, 1, 1)[:3]
+    channels, height, width = as_map(module.input_shape)
     return lowering.builder.finish(result, (height, width, channels))
 
 
@@ -147,8 +150,9 @@ class _Lowering:
                     nn.Sigmoid() if type(step) is nn.SiLU else nn.Hardsigmoid(), real
                 )
                 return builder.in_float(graph.Combine, real.node, gate, is_product=True)
-            case nn.Softmax():
-                return builder.in_float(graph.Softmax, self.real(value))
+            case nn.Softmax() | nn.LogSoftmax():
+                is_log = isinstance(step, nn.LogSoftmax)
+                return builder.in_float(graph.Softmax, self.real(value), is_log=is_log)
         return None
 
     def _line(self, value: _Value, slope: Any, offset: Any = 0) -> graph.Node:

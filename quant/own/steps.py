@@ -1,5 +1,6 @@
 """What a quantized module is made of, besides torch's own layers. Values keep the user's units."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,24 +23,26 @@ class Grid(nn.Module):
 
     span: Tensor
 
-    def __init__(self, bits: int, signed: bool) -> None:
+    def __init__(self, bits: int, signed: bool, ceiling: float = math.inf) -> None:
         super().__init__()
+        self._ceiling = ceiling  # of a ReLU6
         self.bits, self.signed, self._unit = bits, signed, ActivationGrid(bits, signed)
         self.register_buffer("span", torch.ones(()))
         self.stretch = nn.Parameter(torch.zeros(()))  # a logarithm: any learning rate suits it
 
     @property
     def range(self) -> Tensor:
-        return self.span * self.stretch.exp()
+        return (self.span * self.stretch.exp()).clamp(max=self._ceiling)
 
     def forward(self, values: Tensor) -> Tensor:
         return self._rounded(values, self.range)
 
     def calibrate(self, values: Tensor) -> None:
         """Take the range with the least squared error, and leave a fine grid some room."""
+        values = values.clamp(max=self._ceiling)
         peak = (2 * values.abs() if self.signed else values).max().clamp_min(1e-3)
         if self.bits == 8:
-            self.span.copy_(1.1 * peak)
+            self.span.copy_((1.1 * peak).clamp(max=self._ceiling))
             return
         values = values.flatten()
         chosen = torch.randint(len(values), (_MOST_SAMPLES,), generator=torch.Generator())
@@ -205,7 +208,7 @@ class Arithmetic(nn.Module):
 
 
 class Reshape(nn.Module):
-    """Between a map and a flat vector. Engines keep the map."""
+    """Another view of the same values. Engines keep the map."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()

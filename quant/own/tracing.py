@@ -10,19 +10,19 @@ from torch import Tensor, fx, nn
 
 from bitlens.edge.errors import ExportError, one_line
 from bitlens.quant.layers import Join
-from bitlens.quant.lowering import pair
+from bitlens.quant.lowering import PASSED_OVER, pair
 from bitlens.quant.own.steps import Arithmetic, Line, Mean, Reshape
 
 WEIGHTED = (nn.Conv2d, nn.Linear)
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 RECTIFIERS = (nn.ReLU, nn.ReLU6)
-PASSED_OVER = (nn.Identity, nn.Dropout, nn.Dropout2d)
 _CURVES = (*RECTIFIERS, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.SiLU, nn.Hardswish, nn.Hardsigmoid)
 # Functions and tensor methods whose arguments, after the tensor, are a layer's.
 _LAYERS_BY_NAME: dict[str, Any] = {
     "relu": nn.ReLU, "relu6": nn.ReLU6, "leaky_relu": nn.LeakyReLU, "sigmoid": nn.Sigmoid,
     "tanh": nn.Tanh, "silu": nn.SiLU, "hardswish": nn.Hardswish, "hardsigmoid": nn.Hardsigmoid,
     "max_pool2d": nn.MaxPool2d, "avg_pool2d": nn.AvgPool2d, "softmax": nn.Softmax,
+    "log_softmax": nn.LogSoftmax,
     "adaptive_avg_pool2d": nn.AdaptiveAvgPool2d, "interpolate": nn.Upsample,
     "dropout": nn.Dropout, "dropout2d": nn.Dropout2d, "contiguous": nn.Identity,
 }  # fmt: skip
@@ -60,7 +60,12 @@ class _Recorder(fx.Interpreter):
 @torch.no_grad()
 def trace(module: nn.Module, example: Tensor) -> list[Operation]:
     """The operations of a copy of the module, in evaluation mode. The first is its input."""
-    module = copy.deepcopy(module).eval()
+    try:
+        module = copy.deepcopy(module).float().eval()
+    except (RuntimeError, TypeError) as error:
+        raise ExportError(
+            f"the module cannot be copied; remove any pruning or weight norm: {one_line(error)}"
+        ) from error
     root = nn.Sequential(module)  # so that optional arguments keep their defaults
     try:
         expected = root(example.clone())
@@ -86,7 +91,7 @@ def trace(module: nn.Module, example: Tensor) -> list[Operation]:
 def _operations(traced: Any, values: dict[fx.Node, Any]) -> tuple[list[Operation], list[str]]:
     first, *nodes, _ = traced.graph.nodes
     shape = tuple(values[first].shape[1:])
-    found, refused = {first: Operation("input", "", nn.Identity(), [], shape, _as_map(shape))}, []
+    found, refused = {first: Operation("input", "", nn.Identity(), [], shape, as_map(shape))}, []
     for node in nodes:
         sources = [found[x] for x in _nodes_in((node.args, node.kwargs)) if x in found]
         if not sources or not _holds_tensors(values[node]):  # a constant, or a size
@@ -96,7 +101,7 @@ def _operations(traced: Any, values: dict[fx.Node, Any]) -> tuple[list[Operation
         shape = tuple(getattr(values[node], "shape", ()))[1:]
         name = "step_" + node.name.removeprefix("_0_")
         found[node] = operation = Operation(
-            name, scope, nn.Identity(), sources, shape, _as_map(shape)
+            name, scope, nn.Identity(), sources, shape, as_map(shape)
         )
         try:
             operation.layer = _layer_of(traced, node, found, values)
@@ -125,7 +130,8 @@ def _holds_tensors(value: object) -> bool:
     )
 
 
-def _as_map(shape: tuple[int, ...]) -> tuple[int, ...]:
+def as_map(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A vector is a map of one cell."""
     return (*shape, 1, 1) if len(shape) == 1 else shape
 
 
@@ -142,6 +148,7 @@ def _layer_of(
     arguments, keywords = given[0], dict(given[1])
     if node.op == "call_module":
         layer = traced.get_submodule(node.target)
+        _require(not (layer._forward_hooks or layer._forward_pre_hooks), "not with hooks")
         return Reshape(operation.shape) if type(layer) in (nn.Flatten, nn.Unflatten) else layer
     if name in _RESHAPES:
         return Reshape(operation.shape)
@@ -151,13 +158,14 @@ def _layer_of(
             return _LAYERS_BY_NAME[name](*arguments[1:], **settings)
         except TypeError as error:
             raise _Unsupported("not with these arguments") from error
-    axes = keywords.get("dim", arguments[1] if arguments[1:] else 0)
+    axes = keywords.get("dim", keywords.get("axis", arguments[1] if arguments[1:] else 0))
     if name == "mean":
         if len(operation.sources[0].shape) != 3 or sorted(torch.tensor(axes).ravel() % 4) != [2, 3]:
             raise _Unsupported("only over height and width")
         return Mean(operation.shape)
     if name in ("cat", "concat"):
-        if axes % (len(operation.shape) + 1) != 1 or len(arguments[0]) != len(operation.sources):
+        parts = keywords.get("tensors") or arguments[0]
+        if axes % (len(operation.shape) + 1) != 1 or len(parts) != len(operation.sources):
             raise _Unsupported("only along channels, and not of constants")
         return Join()
     if name not in _ARITHMETIC or keywords:
@@ -226,27 +234,25 @@ def _check(operation: Operation, keeps_batch: bool) -> None:
         is_whole = operation.shape[1:] == tuple(factor * side for side in source.shape[1:])
         _require(layer.mode == "nearest" and is_whole, "only nearest, by one whole factor")
         operation.layer = nn.Upsample(scale_factor=factor)
-    elif kind is nn.Softmax:
+    elif kind in (nn.Softmax, nn.LogSoftmax):
         _require(
             layer.dim is None or layer.dim % (len(source.shape) + 1) == 1, "only over channels"
         )
-    elif kind is Reshape:
-        _require(
-            operation.shape in (source.map, (math.prod(source.map),)),
-            "only to or from a flat vector",
-        )
     elif kind is Arithmetic:
         _require(len({len(x.shape) for x in operation.sources}) == 1, "only of one rank")
-    elif kind not in (*_CURVES, *PASSED_OVER, Mean, Line, Join):
+    elif kind not in (*_CURVES, *PASSED_OVER, Mean, Line, Join, Reshape):
         raise _Unsupported
-    _require(keeps_batch and len(operation.shape) in (1, 3), "only on batches of maps or vectors")
-    if kind in (Reshape, *_CURVES, *PASSED_OVER):
+    _require(keeps_batch, "it must keep the batch's axis")
+    is_uniform = kind is Line and layer.slope.numel() == layer.offset.numel() == 1
+    if is_uniform or kind in (Reshape, *_CURVES, *PASSED_OVER):
         operation.map = source.map
     elif kind is not nn.Linear:
-        is_flattened = any(x.map != _as_map(x.shape) for x in operation.sources)
-        _require(not is_flattened, "not on a flattened map, before its Linear")
+        is_reshaped = any(x.map != as_map(x.shape) for x in operation.sources)
+        _require(not is_reshaped, "not on a reshaped map: only Linear may follow that")
     never_negative = kind in (*RECTIFIERS, nn.Sigmoid, nn.Hardsigmoid, nn.Softmax)
-    may_flip = kind in (*WEIGHTED, *NORMS, Line) or (kind is Arithmetic and layer.name == "sub")
+    may_flip = kind in (*WEIGHTED, *NORMS, Line, nn.LogSoftmax) or (
+        kind is Arithmetic and layer.name == "sub"
+    )
     stays = not may_flip and all(x.is_nonnegative for x in operation.sources)
     operation.is_nonnegative = never_negative or stays
 

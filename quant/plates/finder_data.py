@@ -121,11 +121,19 @@ class CollageMaker:
         targets = [replace(target, quad=_moved(target.quad, affine)) for target in targets]
         if scene:
             _warp_onto(tile, scene.image, affine, cv2.BORDER_TRANSPARENT)
+        if rng.random() < (0.08 if swap is None else 0.25):  # buses and lorries are gaudy
+            tile[:] = camera.recolour(rng, tile)
+            targets = [x if x.style else replace(x, colour=None) for x in targets]
+        if rng.random() < 0.12:  # a dealer's frame, or a second plate for another territory
+            tall, inset = rng.uniform(0.3, 1.5), rng.uniform(0, 0.15)
+            top = rng.choice((1.03, -0.03 - tall))
+            beside = within(targets[0].quad, box_quad(inset, top, 1 - inset, top + tall))
+            paste(tile, self._clutter.piece(rng), beside)
         if swap is not None:
             paste(tile, swap, targets[0].quad)
-        if rng.random() < 0.08:  # a dealer's frame, or a second plate for another territory
-            below = box_quad(0, 1.03, 1, rng.uniform(1.3, 1.9))
-            paste(tile, self._clutter.piece(rng), within(targets[0].quad, below))
+        if rng.random() < 0.05:  # coloured light
+            tile[:] = cv2.transform(tile, np.diag([rng.uniform(0.3, 1.5) for _ in range(3)]))
+            targets = [replace(target, colour=None) for target in targets]
         if rng.random() < 0.12:
             self._cut_tightly(rng, tile, targets[0].quad)
             del targets[1:]

@@ -120,9 +120,11 @@ def _cell_of(symbol: str, font_path: str, region: Region) -> np.ndarray:
     height, width = ink.shape
     if symbol in region.strokes:
         return np.pad(np.full((height, height // 8), 255, np.uint8), ((0, 0), (height // 5,) * 2))
-    # A narrow shape must not be stretched to fill its cell.
-    spare = ink_of("0", font_path, 96).shape[1] - width if symbol in "1I" else 0
-    return np.pad(ink, ((0, 0), (max(0, spare) * 2 // 5,) * 2))
+    # A narrow or a small shape must not be stretched to fill its cell.
+    tall, wide = ink_of("0", font_path, 96).shape
+    sides = max(0, wide - width) * 2 // 5 if symbol in "1I" or width < 0.6 * wide else 0
+    ends = (tall - height) // 2 if height < 0.5 * tall else 0
+    return np.pad(ink, ((ends, ends), (sides, sides)))
 
 
 def _restyled(rng: Random, mask: np.ndarray) -> np.ndarray:

@@ -10,14 +10,15 @@ import numpy as np
 
 from bitlens.edge.geometry import Pyramid, overlap
 from bitlens.edge.model import Model
-from bitlens.edge.plates.finder import Candidate, Finder
+from bitlens.edge.plates.find_and_spell import FindAndSpell
+from bitlens.edge.plates.finder import Candidate
 from bitlens.edge.plates.grammar import BLANK
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SAME_PLACE
-from bitlens.edge.plates.speller import Speller
 
 _PLACES = 6  # that are tried in each version of a picture
 _LIKELY, _CERTAIN = 0.4, 0.7  # likeness to the label
+_ANOTHER_CAR = 0.9  # the chance of a text that is unlike the label
 
 
 class Locator:
@@ -29,7 +30,7 @@ class Locator:
 
     def __call__(self, image: np.ndarray, text: str, is_alone: bool) -> np.ndarray | None:
         """`is_alone` says that the picture has no other label."""
-        finder, found = self._parts[0], []
+        finder, found = self._pipeline.finder, []
         for version in _versions(image):
             frame = Pyramid(version)
             for rough in itertools.islice(finder.scan(frame), _PLACES):
@@ -42,17 +43,16 @@ class Locator:
             return max(alike, key=lambda pair: pair[0] + pair[1].score)[1].quad
         sure = sorted((x for _, x in found if not x.is_doubtful), key=lambda x: -x.score)
         if is_alone and sure and all(overlap(x.quad, sure[0].quad) > SAME_PLACE for x in sure):
-            return sure[0].quad
+            other = self._pipeline.speller.spell(image, sure[0])
+            return None if other and other.chance > _ANOTHER_CAR else sure[0].quad
         return None
 
     @cached_property
-    def _parts(self) -> tuple[Finder, Speller]:
-        finder, reader = (self._model.engine(name, "onnx", 1) for name in ("finder", "reader"))
-        size = self._model.input_size("reader")
-        return Finder(finder, self._region), Speller(reader, self._region, *size)
+    def _pipeline(self) -> FindAndSpell:
+        return FindAndSpell(self._model, self._region, "onnx", 1)
 
     def _likeness(self, image: np.ndarray, candidate: Candidate, text: str) -> float:
-        best = self._parts[1].logits(image, candidate.quad, candidate.foldings[0]).argmax(1)
+        best = self._pipeline.speller.logits(image, candidate.quad, candidate.foldings[0]).argmax(1)
         read = [self._region.alphabet[x - 1] for x, _ in itertools.groupby(best) if x != BLANK]
         return difflib.SequenceMatcher(None, read, self._region.shapes_of(text)).ratio()
 

@@ -203,13 +203,15 @@ def test_snapshots_export_as_a_set_with_the_guards_corrections(gate, tmp_path):
     sure, _ = seen("京A00002", 0.99), seen("京A00003", 0.99, picture=None)
     gate.store.correct(misread := seen("京A00004", 0.95), "沪A00004")
     gate.store.correct(missed := seen("", None), "沪A00005")
-    assert "2 corrected and 1 sure reads" in export(tmp_path / "set").stdout
+    gate.recorder.note("guard", "correct_read", f"{(confirmed := seen('京A00006', 0.6))}: same")
+    gate.recorder.flush()
+    assert "3 corrected and 1 sure reads" in export(tmp_path / "set").stdout
     images = read_labels(tmp_path / "set", REGION, pytest.fail)
     assert {x.path.stem: x.labels[0].text for x in images} == {
-        sure: "京A00002", misread: "沪A00004", missed: "沪A00005"
+        sure: "京A00002", misread: "沪A00004", missed: "沪A00005", confirmed: "京A00006"
     }  # fmt: skip
     assert {(load_image(x.path).shape, x.path.stat().st_mode & 0o77) for x in images} == {
         (NOISE.shape, 0)
     }
     assert "already has a labels.csv" in export(tmp_path / "set").stderr
-    assert "2 corrected and 0 sure" in export(tmp_path / "few", "--corrected").stdout
+    assert "3 corrected and 0 sure" in export(tmp_path / "few", "--corrected").stdout
