@@ -42,6 +42,8 @@ class TextReader:
 
     def lines(self, image: np.ndarray, pixels: int) -> Iterator[Line]:
         """Short lines first, each read only when it is asked for. They are sought at `pixels`."""
+        needed = _MOST_ENLARGEMENT * math.sqrt(pixels / math.prod(image.shape[:2]))
+        image = Pyramid(image).level(needed)[0]  # a phone's photo has far more than its text needs
         # The darkest channel, since pale blue labels and red seals are nearly white in grey.
         frame, known = Pyramid(reduce(cv2.min, cv2.split(image))), list[Line]()
         for row in sorted(self._rows(frame, pixels), key=_turn_in_queue):

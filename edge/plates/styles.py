@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-GAP, DASH, SEAL = MARKS = ("_", "-", "@")  # printed between characters, and never read
+DASH, SEAL = "-", "@"
+MARKS = ("_", DASH, SEAL)  # printed between characters, and never read; the first is a gap
 LONGEST_TEXT = 12  # the reader has 16 columns
 _MOST_LENGTHS = 100  # of one pattern's ranges together
 _LARGEST_SIDE = 2000

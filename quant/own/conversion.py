@@ -11,8 +11,11 @@ from torch import Tensor, nn
 
 from bitlens.edge.errors import InputError
 from bitlens.quant.lowering import PASSED_OVER
-from bitlens.quant.own.steps import Grid, InputGrid, KBitModule, Layer, Mean, Reshape
-from bitlens.quant.own.tracing import NORMS, RECTIFIERS, WEIGHTED, Operation, trace
+from bitlens.quant.own.grids import Grid, InputGrid
+from bitlens.quant.own.layer import Layer
+from bitlens.quant.own.operations import NORMS, RECTIFIERS, WEIGHTED, Operation
+from bitlens.quant.own.steps import KBitModule, Mean, Reshape
+from bitlens.quant.own.tracing import trace
 from bitlens.quant.quantizers import Bits
 
 _MOST_BATCHES, _MOST_NUMBERS = 8, 10_000_000  # calibration holds its pictures all at once

@@ -17,8 +17,10 @@ from bitlens.export.builder import GraphBuilder
 from bitlens.export.folder import write_model
 from bitlens.quant.layers import Join
 from bitlens.quant.lowering import as_array, norm_line, pair
-from bitlens.quant.own.steps import Arithmetic, Grid, InputGrid, KBitModule, Layer, Line, Mean
-from bitlens.quant.own.tracing import as_map
+from bitlens.quant.own.grids import Grid, InputGrid
+from bitlens.quant.own.layer import Layer
+from bitlens.quant.own.operations import as_map
+from bitlens.quant.own.steps import Arithmetic, KBitModule, Line, Mean
 
 _UNBOUNDED = float(np.finfo(np.float32).max)
 
