@@ -112,7 +112,7 @@ class Trainer:
     def train(self) -> Run:
         """Leaves the network on the CPU, in evaluation mode."""
         run, schedule = self._resume(), self._schedule
-        model = self._network.train()
+        model = self._in_training_mode()
         if distributed.is_initialized():
             model = nn.parallel.DistributedDataParallel(model)
         # The pictures are too small to share out, and a forked worker would hang on the pool.
@@ -140,6 +140,13 @@ class Trainer:
             bar.update(100 - bar.n)
         self._network.cpu().eval()
         return run
+
+    def _in_training_mode(self) -> nn.Module:
+        """A frozen batch norm keeps its statistics too."""
+        for module in self._network.train().modules():
+            if isinstance(module, nn.BatchNorm2d) and not module.weight.requires_grad:
+                module.eval()
+        return self._network
 
     def _placed(self, network: nn.Module) -> nn.Module:
         return network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -188,7 +195,7 @@ class Trainer:
             return
         self._network.eval()
         scores = {"loss": float(np.mean(losses))} | self._task.validate(self._predict)
-        self._network.train()
+        self._in_training_mode()
         run.history.append({"step": run.step} | scores)
         bar.set_postfix(run.history[-1])
         state = {

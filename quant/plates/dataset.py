@@ -19,6 +19,7 @@ from bitlens.edge.plates.strip import cut_strip
 from bitlens.quant.plates.renderer import reshaped
 
 _HELD_OUT_PICTURES, _LEAST_SHARE, _GREATEST_SHARE = 100, 0.05, 0.15
+_FEW_PLATES = 3000
 _PATCH_PLATE_WIDTH = 176
 _SCENE_PLATE_WIDTH = 84
 _SCENE_PIXELS = 200_000
@@ -50,6 +51,11 @@ class Split:
     # Of another region's plates, which have no text and must be covered with a rendered one.
     host_scenes: list[Picture] = field(default_factory=list)
     host_patches: list[Picture] = field(default_factory=list)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it has plates, and so few that they could be learnt by heart."""
+        return 0 < len(self.patches) + len(self.crops) < _FEW_PLATES
 
 
 def is_held_out(labelled: LabelledImage, pictures: int) -> bool:

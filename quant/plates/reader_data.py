@@ -21,7 +21,6 @@ from bitlens.quant.plates.splicing import Splicer
 _PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.14, 0.03  # the rest is rendered
 _LEAST_SCALE = 0.1  # pixels a millimetre, as the simulated camera sees it
 _MIDDLE = np.array([110, 60], np.float32)
-_FEW_PLATES = 3000
 Sample = tuple[np.ndarray, str]
 
 
@@ -79,8 +78,7 @@ def _shaved(rng: Random, image: np.ndarray, quad: np.ndarray) -> tuple[np.ndarra
 class StripMaker:
     def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
         self._patches, self._crops = _Balanced(split.patches), _Balanced(split.crops)
-        is_few = len(split.patches) < _FEW_PLATES
-        self._splicer = Splicer(renderer.region, split.patches if is_few else [])
+        self._splicer = Splicer(renderer.region, split.patches if split.is_small else [])
         self._hosts = split.patches + split.host_patches
         self._renderer, self._clutter, self._region = renderer, clutter, renderer.region
 

@@ -30,6 +30,7 @@ PARTS = {
     "finder": Part(FINDER_SHAPE, resizable=True, time_share=0.35),
     "reader": Part(READER_SHAPE, time_share=0.65),
 }
+_LAYERS_FOR_A_CAMERA = 5
 _COLLAGE_PLATE_SCALE = 0.25  # pixels a millimetre; collages show plates at most 108 px wide
 
 
@@ -53,6 +54,12 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
     # Crops teach a finder nothing, and generated scenes alone would make it forget real ones.
     is_tuning = region is known and run.start and run.start.metadata["bits"] == str(recipe.bits)
     keeps_finder = is_tuning and recipe.steps is None and not material.splits[0].scenes
+    # A camera's look is learnt in the early layers. The later ones hold what a few photos would
+    # make the model forget, such as the other provinces.
+    if is_tuning and material.splits[0].is_small:
+        for network in networks.values():
+            for layer in [*network.children()][_LAYERS_FOR_A_CAMERA:]:
+                layer.requires_grad_(False)
     for name, schedule in run.schedules(("finder",) if keeps_finder else ()).items():
         make_task = _finder_task if name == "finder" else _reader_task
         task = make_task(region, material.glyphs, material.clutter, *material.splits)
