@@ -11,7 +11,7 @@ from bitlens.edge.geometry import Pyramid
 _SMALLEST_SCALE = 0.25  # so that small things are still found in a large frame
 _MOST_PIXELS = 520_000  # a 4K frame at that scale
 _LEVEL_STEP = 4  # between scans; a detector spans a factor of about 8 in size
-_DARK_MEAN = 60
+DARK_MEAN = 60
 
 
 def scan_levels(
@@ -43,6 +43,6 @@ def padded(level: np.ndarray, stride: int) -> np.ndarray:
 def brightened(picture: np.ndarray) -> np.ndarray:
     """Lifts a night picture, whose detail would fall between two activation levels."""
     mean = max(cv2.mean(picture[::4])[:3])
-    if mean >= _DARK_MEAN:
+    if mean >= DARK_MEAN:
         return picture
-    return cv2.convertScaleAbs(picture, alpha=min(4.0, math.sqrt(_DARK_MEAN / max(mean, 1))))
+    return cv2.convertScaleAbs(picture, alpha=min(4.0, math.sqrt(DARK_MEAN / max(mean, 1))))

@@ -10,9 +10,9 @@ from bitlens.edge.geometry import box_quad, within
 from bitlens.edge.plates.finder import Candidate
 from bitlens.edge.plates.grammar import Grammar
 from bitlens.edge.plates.region import Region
-from bitlens.edge.plates.strip import cut_strip
+from bitlens.edge.plates.strip import cut_strip, denoised
 
-_SURE = 0.95
+_SETTLED, _SURE = 0.9, 0.95
 _HOPELESS = 0.002
 # Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
 _OTHER_VIEWS = (
@@ -36,10 +36,20 @@ class Speller:
         self._grammar = Grammar(region)
 
     def spell(self, image: np.ndarray, candidate: Candidate) -> Spelling | None:
-        """The likeliest valid text under any of the candidate's foldings, tried in order."""
+        """The likeliest valid text. An unsure one in the dark is tried again with less noise."""
+        best = self._spell_any_way(image, candidate.quad, candidate)
+        if (best and best.chance > _SETTLED) or not (calm := denoised(image, candidate.quad)):
+            return best
+        again = self._spell_any_way(*calm, candidate)
+        return again if again and (best is None or again.chance > best.chance) else best
+
+    def _spell_any_way(
+        self, image: np.ndarray, quad: np.ndarray, candidate: Candidate
+    ) -> Spelling | None:
+        """Under each of the candidate's foldings, in order."""
         best = None
         for folding in candidate.foldings:
-            spelling = self._spell_as(image, candidate, folding)
+            spelling = self._spell_as(image, quad, folding, candidate.is_doubtful)
             if spelling and (best is None or spelling.chance > best.chance):
                 best = spelling
             if best and best.chance > 0.5:
@@ -51,12 +61,13 @@ class Speller:
         strip = cut_strip(image, quad, self._region.foldings[folding], *self._size)
         return self._engine.run(strip).reshape(-1, len(self._region.alphabet) + 1)
 
-    def _spell_as(self, image: np.ndarray, candidate: Candidate, folding: str) -> Spelling | None:
-        quad = candidate.quad
+    def _spell_as(
+        self, image: np.ndarray, quad: np.ndarray, folding: str, is_doubtful: bool
+    ) -> Spelling | None:
         chances, views = Counter(self._chances(image, quad, folding)), 1
         for view in _OTHER_VIEWS:
             best = max(chances.values(), default=0) / views
-            if best > _SURE or (best < _HOPELESS and (views > 1 or candidate.is_doubtful)):
+            if best > _SURE or (best < _HOPELESS and (views > 1 or is_doubtful)):
                 break
             chances.update(self._chances(image, within(quad, view), folding))
             views += 1
