@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -16,17 +17,20 @@ from benchmarks.figures import best_times, print_figures
 from benchmarks.gate.rtsp_camera import encode
 from bitlens import PlateReader
 from bitlens.edge.images import save_image
-from bitlens.edge.timing import timed
+from bitlens.edge.timing import peak_memory_mb
 
 _DIFFERENT = 50  # pictures, which the folder and the video repeat
 
 
 def _run(task: str, source: Path, threads: int) -> dict[str, float]:
     command = [sys.executable, "-m", "bitlens", task, str(source), "--json", f"--threads={threads}"]
+    lines, peak, started = 0, 0.0, time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        lines, seconds = timed(lambda: sum(1 for _ in process.stdout or ()))
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss
-    return {"frames": lines, "ms": seconds / lines * 1e3, "peak_memory_mb": peak / 1e3}
+        while chunk := process.stdout and process.stdout.read(4096):
+            lines += chunk.count(b"\n")
+            peak = peak_memory_mb(process.pid) or peak
+    milliseconds = (time.perf_counter() - started) * 1e3
+    return {"frames": lines, "ms": milliseconds / lines, "peak_memory_mb": peak}
 
 
 def _crowd() -> dict[str, object]:

@@ -28,9 +28,9 @@ def _kernel_field(path: str, *names: str) -> str | None:
     return next((fields[name] for name in names if name in fields), None)
 
 
-def peak_memory_mb() -> float | None:
-    """This process's peak resident memory, on Linux. `getrusage` would include its parent's."""
-    peak = _kernel_field("/proc/self/status", "VmHWM")
+def peak_memory_mb(process: int | str = "self") -> float | None:
+    """A process's peak resident memory, on Linux. `getrusage` would include its parent's."""
+    peak = _kernel_field(f"/proc/{process}/status", "VmHWM")
     return int(peak.split()[0]) * 1024 / 1e6 if peak else None
 
 

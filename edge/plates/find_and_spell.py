@@ -15,7 +15,7 @@ _LEAST_CONFIDENCE = 0.2
 _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
 _SETTLED = 0.9
 _LONG_SHOTS = 3
-_LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, once a plate has been found
+_LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, beside a lone plate. A crowd has more.
 
 
 class FindAndSpell:
@@ -29,7 +29,7 @@ class FindAndSpell:
         frame, long_shots = Pyramid(image), _LONG_SHOTS
         for rough in self.finder.scan(frame):
             # Doubtful places are mostly false, so only a few may come to nothing.
-            if long_shots == 0 or (plates and rough.score < _LEAST_FURTHER_SCORE):
+            if long_shots == 0 or (len(plates) == 1 and rough.score < _LEAST_FURTHER_SCORE):
                 break
             if any(
                 x.confidence > _SETTLED and overlap(x.quad, rough.quad) > SAME_PLACE for x in plates
@@ -38,7 +38,7 @@ class FindAndSpell:
             candidate = self.finder.look_closely(frame, rough)
             if candidate is None and not rough.is_doubtful and rough.is_well_formed:
                 candidate = replace(rough, score=0.0)  # the two looks disagree: let it be read
-            if candidate and not (candidate.is_doubtful and plates):
+            if candidate and not (plates and rough.is_doubtful and candidate.is_doubtful):
                 plates += self._read_candidate(image, candidate)
             if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
                 long_shots -= 1
