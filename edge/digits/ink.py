@@ -70,6 +70,8 @@ def _without_rules(ink: np.ndarray) -> np.ndarray:
     """Take out lines that cross the picture from left to right, but not the strokes over them."""
     height, width = ink.shape
     faint = max(6, int(ink.max()) // 14)
+    if width < 48 or np.count_nonzero(ink.max(axis=0) > faint) <= _RULE_SPAN * width:
+        return ink  # which saves the search, the slowest step of all
     thickest = max(5, min(height, width) // 16) | 1
     thin = cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, np.ones((thickest, 1), np.uint8))
     ridges = ((thin > faint) & (ink == cv2.dilate(ink, np.ones((3, 1), np.uint8)))).view(np.uint8)
@@ -78,7 +80,7 @@ def _without_rules(ink: np.ndarray) -> np.ndarray:
         ridges, 1, 1.5 / width, int(0.3 * width),
         min_theta=math.pi / 2 - reach, max_theta=math.pi / 2 + reach,
     )  # fmt: skip
-    if lines is None or width < 48:
+    if lines is None:
         return ink
     ink, columns = ink.copy(), np.arange(width)
     offsets = np.arange(-thickest, thickest + 1)[:, None]

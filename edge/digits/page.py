@@ -64,7 +64,16 @@ class Page:
             return
         strong = cv2.threshold(ink, 0, 1, cv2.THRESH_OTSU)[0]
         self._ink, solid = ink, (ink > 0.7 * strong).view(np.uint8)
-        count, self._labels, stats, _ = cv2.connectedComponentsWithStats(solid)
+        # Measuring the pieces is slow for each pixel, so the blank margins are left out.
+        left, top, width, height = cv2.boundingRect(solid)
+        if width == 0:
+            return
+        written, self._labels = (
+            np.s_[top : top + height, left : left + width],
+            np.zeros(ink.shape, np.int32),
+        )
+        count, self._labels[written], stats, _ = cv2.connectedComponentsWithStats(solid[written])
+        stats[:, :2] += (left, top)
         if 1 < count < _MOST_PIECES:
             pieces = [
                 Mark((i,), x, y, x + w, y + h) for i, (x, y, w, h, _) in enumerate(stats.tolist())
