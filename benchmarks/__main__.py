@@ -48,7 +48,8 @@ def main(
     if compare:
         click.echo(report.to_markdown(comparison.compare(*compare)))
         return
-    chosen = [*models] or sorted(shipped_models(), key=lambda name: name != TASK)
+    shipped = [name for name in shipped_models() if name != "europe"]  # the plates are Chinese
+    chosen = [*models] or sorted(shipped, key=lambda name: name != TASK)
     try:
         results = {"format": 1, "machine": describe_machine(), "threads": threads[0]}
         results |= _plate_readers(chosen, threads[0], **plate_options)
@@ -70,10 +71,7 @@ def _plate_readers(
     harder: tuple[Path, ...],
     peers: tuple[str, ...],
 ) -> dict[str, Any]:
-    models = [model for model in models if Model(model).metadata["task"] == TASK]
-    # One run has one set of labels, so it is for the first model's region.
-    regions = {model: Region.of(Model(model)) for model in models}
-    if not (models := [x for x in models if regions[x].alphabet == regions[models[0]].alphabet]):
+    if not (models := [model for model in models if Model(model).metadata["task"] == TASK]):
         return {"sets": {}, "readers": {}}
     readers = {
         f"{Model(model).name}:{engine}": contenders.own(model, engine)
@@ -86,7 +84,7 @@ def _plate_readers(
     contenders.limit_threads(threads)
     loaded = {name: contenders.load(address, threads) for name, address in readers.items()}
     with tempfile.TemporaryDirectory() as scratch:
-        region = regions[models[0]]
+        region = Region.of(Model(models[0]))
         test_sets = [plates.open_set(path, region, Path(scratch), True) for path in sets]
         test_sets = test_sets or [plates.generated_set()]
         for plain in (plates.open_set(path, region, Path(scratch), True) for path in harder):
