@@ -15,7 +15,9 @@ _LEAST_CONFIDENCE = 0.2
 _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
 _SETTLED = 0.9
 _LONG_SHOTS = 3
-_LEAST_FURTHER_SCORE = 0.42  # of a place in the scan, beside a lone plate. A crowd has more.
+_LEAST_FURTHER_SCORE = (
+    0.55  # of a place, once a plate is found. In a crowd, the scan's may be less.
+)
 
 
 class FindAndSpell:
@@ -36,9 +38,9 @@ class FindAndSpell:
             ):
                 continue
             candidate = self.finder.look_closely(frame, rough)
-            if candidate is None and not rough.is_doubtful and rough.is_well_formed:
+            if not (candidate or plates or rough.is_doubtful) and rough.is_well_formed:
                 candidate = replace(rough, score=0.0)  # the two looks disagree: let it be read
-            if candidate and not (plates and rough.is_doubtful and candidate.is_doubtful):
+            if candidate and not (plates and candidate.score < _LEAST_FURTHER_SCORE):
                 plates += self._read_candidate(image, candidate)
             if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
                 long_shots -= 1

@@ -13,7 +13,7 @@ from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.strip import cut_strip, denoised
 
 _SETTLED, _SURE = 0.9, 0.95
-_HOPELESS = 0.002
+_HOPELESS, _UNLIKELY = 0.01, 0.1  # the second is for a place that the finder doubts
 # Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
 _OTHER_VIEWS = (
     box_quad(-0.035, -0.06, 1.01, 1.06),
@@ -67,7 +67,8 @@ class Speller:
         chances, views = Counter(self._chances(image, quad, folding)), 1
         for view in _OTHER_VIEWS:
             best = max(chances.values(), default=0) / views
-            if best > _SURE or (best < _HOPELESS and (views > 1 or is_doubtful)):
+            is_hopeless = best < _UNLIKELY if is_doubtful else best < _HOPELESS and views > 1
+            if best > _SURE or is_hopeless:
                 break
             chances.update(self._chances(image, within(quad, view), folding))
             views += 1
