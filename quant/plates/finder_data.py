@@ -11,7 +11,7 @@ from bitlens.edge.geometry import box_quad, halve, image_quad, overlap, quad_siz
 from bitlens.edge.plates.finder_map import CLOSE_LOOK_PLATE, LARGEST_PLATE, SMALLEST_PLATE
 from bitlens.edge.plates.styles import Style
 from bitlens.quant import camera
-from bitlens.quant.backdrops import random_colour, shapes
+from bitlens.quant.backdrops import filled, random_colour, shapes
 from bitlens.quant.pasting import paste
 from bitlens.quant.plates.clutter import Clutter
 from bitlens.quant.plates.dataset import Picture, Split
@@ -124,6 +124,10 @@ class CollageMaker:
         if rng.random() < (0.08 if swap is None else 0.25):  # buses and lorries are gaudy
             tile[:] = camera.recolour(rng, tile)
             targets = [x if x.style else replace(x, colour=None) for x in targets]
+        if swap is not None and rng.random() < 0.3:  # a bare panel, or it would pass for a sign
+            wide, tall = (rng.uniform(0.1, 0.6), rng.uniform(0.2, 1.2))
+            panel = within(targets[0].quad, box_quad(-wide, -tall, 1 + wide, 1 + tall))
+            paste(tile, filled(8, 8, random_colour(rng)), panel)
         if rng.random() < 0.12:  # a dealer's frame, or a second plate for another territory
             tall, inset = rng.uniform(0.3, 1.5), rng.uniform(0, 0.15)
             top = rng.choice((1.03, -0.03 - tall))
