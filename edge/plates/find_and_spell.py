@@ -15,9 +15,8 @@ _LEAST_CONFIDENCE = 0.2
 _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
 _SETTLED = 0.9
 _LONG_SHOTS = 3
-_LEAST_FURTHER_SCORE = (
-    0.55  # of a place, once a plate is found. In a crowd, the scan's may be less.
-)
+# Of a place, once a plate is found. In a crowd, the scan's may be less.
+_LEAST_FURTHER_SCORE = 0.42
 
 
 class FindAndSpell:
