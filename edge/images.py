@@ -123,7 +123,8 @@ def _to_bgr(picture: Image.Image) -> np.ndarray:
     picture.load()
     if picture.mode[0] in "IF":  # deep grey, which Pillow would clip instead of scaling
         grey = np.nan_to_num(np.asarray(picture, np.float32))
-        white = next((x for x in _WHITES if grey.max() <= x), grey.max())
+        peak = grey.max()
+        white = next((x for x in _WHITES if peak <= x), peak)
         return _from_array(cv2.convertScaleAbs(grey.clip(0), alpha=255 / white))
     if picture.mode in ("RGBA", "LA", "PA") or "transparency" in picture.info:
         picture = _flattened(picture.convert("RGBA"))

@@ -9,11 +9,10 @@ from bitlens.edge.model import Model
 from bitlens.edge.plates.finder import Candidate, Finder
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SAME_PLACE, Sighting
-from bitlens.edge.plates.speller import Speller
+from bitlens.edge.plates.speller import SETTLED, Speller
 
 _LEAST_CONFIDENCE = 0.2
 _LEAST_CONFIDENCE_UNSEEN = 0.5  # where the finder doubts that it is a plate at all
-_SETTLED = 0.9
 _LONG_SHOTS = 3
 # Of a place, once a plate is found. In a crowd, the scan's may be less.
 _LEAST_FURTHER_SCORE = 0.42
@@ -33,7 +32,7 @@ class FindAndSpell:
             if long_shots == 0 or (len(plates) == 1 and rough.score < _LEAST_FURTHER_SCORE):
                 break
             if any(
-                x.confidence > _SETTLED and overlap(x.quad, rough.quad) > SAME_PLACE for x in plates
+                x.confidence > SETTLED and overlap(x.quad, rough.quad) > SAME_PLACE for x in plates
             ):
                 continue
             candidate = self.finder.look_closely(frame, rough)
@@ -43,7 +42,7 @@ class FindAndSpell:
                 plates += self._read_candidate(image, candidate)
             if rough.is_doubtful and (candidate is None or candidate.is_doubtful):
                 long_shots -= 1
-        if could_be_crop(image) and all(plate.confidence < _SETTLED for plate in plates):
+        if could_be_crop(image) and all(plate.confidence < SETTLED for plate in plates):
             corners = [complex(x, y) for x, y in image_quad(image).tolist()]
             whole = Candidate(corners, 0.0, list(self._region.foldings), None)
             plates += self._read_candidate(image, whole)

@@ -12,7 +12,8 @@ from bitlens.edge.plates.grammar import Grammar
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.strip import cut_strip, denoised
 
-_SETTLED, _SURE = 0.9, 0.95
+SETTLED = 0.9  # a read this likely needs no second try
+_SURE = 0.95
 _HOPELESS, _UNLIKELY = 0.01, 0.1  # the second is for a place that the finder doubts
 # Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
 _OTHER_VIEWS = (
@@ -38,7 +39,7 @@ class Speller:
     def spell(self, image: np.ndarray, candidate: Candidate) -> Spelling | None:
         """The likeliest valid text. An unsure one in the dark is tried again with less noise."""
         best = self._spell_any_way(image, candidate.quad, candidate)
-        if (best and best.chance > _SETTLED) or not (calm := denoised(image, candidate.quad)):
+        if (best and best.chance > SETTLED) or not (calm := denoised(image, candidate.quad)):
             return best
         again = self._spell_any_way(*calm, candidate)
         return again if again and (best is None or again.chance > best.chance) else best
