@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bitlens.edge.runtime.operators.rescaling import as_fractions
 from bitlens.export import graph
-from bitlens.export.graph.rescaling import as_fractions
 from bitlens.quant.conversion.operators.activations import rounded_by
 from bitlens.quant.conversion.operators.building import Builder, Sides, Value
 from bitlens.quant.conversion.operators.table import lower_layer, lowers

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitlens.export.graph.node import Node, Shape, with_side
+from bitlens.edge.runtime.operators.node import Node, Shape, with_side
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

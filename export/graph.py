@@ -6,14 +6,14 @@ Tensors are NHWC. A quantized one holds uint8 levels in [0, n] that stand for `l
 CONTRIBUTING.md has the steps for adding an operator.
 """
 
-# The imports are this package's list of operators.
+# The imports are this module's list of operators.
 # ruff: noqa: F401
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bitlens.export.graph.arithmetic import (
+from bitlens.edge.runtime.operators.arithmetic import (
     Add,
     Affine,
     Clip,
@@ -24,8 +24,8 @@ from bitlens.export.graph.arithmetic import (
     Sigmoid,
     Softmax,
 )
-from bitlens.export.graph.convolutions import Conv, FloatConv, IntegerConv
-from bitlens.export.graph.node import (
+from bitlens.edge.runtime.operators.convolutions import Conv, FloatConv, IntegerConv
+from bitlens.edge.runtime.operators.node import (
     INPUT,
     OPERATORS,
     SIGNED_BITS,
@@ -39,10 +39,23 @@ from bitlens.export.graph.node import (
     top_level,
     top_weight,
 )
-from bitlens.export.graph.pooling import Average, MaxPool, MeanPool, Pool, Reduce, Resize
-from bitlens.export.graph.recurrent import Lstm
-from bitlens.export.graph.rescaling import IntegerAverage, IntegerProduct, IntegerSum, Rescaling
-from bitlens.export.graph.shapes import Concatenate, Enlarge, Gather, Pad, Rearrange, Row, Slice
+from bitlens.edge.runtime.operators.pooling import Average, MaxPool, MeanPool, Pool, Reduce, Resize
+from bitlens.edge.runtime.operators.recurrent import Lstm
+from bitlens.edge.runtime.operators.rescaling import (
+    IntegerAverage,
+    IntegerProduct,
+    IntegerSum,
+    Rescaling,
+)
+from bitlens.edge.runtime.operators.shapes import (
+    Concatenate,
+    Enlarge,
+    Gather,
+    Pad,
+    Rearrange,
+    Row,
+    Slice,
+)
 
 
 @dataclass(frozen=True, eq=False)

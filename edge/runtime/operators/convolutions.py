@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitlens.export.graph.node import Node, Shape, bounds_of
-from bitlens.export.graph.pooling import windows
+from bitlens.edge.runtime.operators.node import Node, Shape, bounds_of
+from bitlens.edge.runtime.operators.pooling import windows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

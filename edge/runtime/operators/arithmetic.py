@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitlens.export.graph.node import Node, Rounding, Shape, bounds_of, broadcast
+from bitlens.edge.runtime.operators.node import Node, Rounding, Shape, bounds_of, broadcast
 
 CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "abs": np.abs,

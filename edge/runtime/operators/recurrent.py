@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitlens.export.graph.node import Node, Shape
+from bitlens.edge.runtime.operators.node import Node, Shape
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

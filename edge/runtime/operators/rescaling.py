@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitlens.export.graph.node import Node, Rounding, Shape, broadcast
+from bitlens.edge.runtime.operators.node import Node, Rounding, Shape, broadcast
 
 
 def as_fractions(ratios: Sequence[float], largest_divisor: float) -> tuple[tuple[int, ...], int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitlens.export.graph.node import Node, Shape
+from bitlens.edge.runtime.operators.node import Node, Shape
 
 
 def windows(values: np.ndarray, kernel: tuple[int, ...], stride: tuple[int, int]) -> np.ndarray:
