@@ -39,6 +39,10 @@ def class_folders(folder: Path, suffixes: Collection[str]) -> dict[str, list[Pat
     return classes
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bitlens"
+
+
 def _temporary_name() -> str:
     return f".{uuid.uuid4().hex}.partial"
 

@@ -14,6 +14,7 @@ from bitlens.export.graph import (
     Quantize,
     Shape,
     input_node,
+    leading_to,
     level_fields,
     top_level,
 )
@@ -44,10 +45,7 @@ class GraphBuilder:
 
     def finish(self, result: Node, resizable: bool = False) -> Graph:
         """The graph that ends in the result, in float, with only the nodes that lead to it."""
-        needed = {self._as_float(result).name}
-        for node in reversed(self._nodes):
-            needed.update(node.inputs if node.name in needed else ())
-        nodes = tuple(node for node in self._nodes if node.name in needed)
+        nodes = leading_to(self._as_float(result).name, self._nodes)
         return Graph(self.shapes[INPUT], nodes, resizable, self.input.signed)
 
     def conv(

@@ -19,7 +19,7 @@ _TIE = 1e-4  # how near halfway a float must be to round either way, as a share 
 
 
 def export_graph(graph: Graph, file_format: str) -> bytes:
-    """The graph as `onnx`, `qdq` or `tflite`, checked against the reference."""
+    """The graph as `onnx`, `qdq`, `tflite` or `bits`, checked against the reference."""
     content = _write(graph, file_format)
     check_export(graph, content, file_format)
     return content

@@ -11,7 +11,7 @@ from bitlens.edge.runtime.model import SUFFIXES, Model, refuse_to_overwrite, wri
 from bitlens.export.checking import export_graph
 from bitlens.export.graph import Graph
 
-FILE_FORMATS = ("onnx", "qdq", "tflite")
+FILE_FORMATS = ("onnx", "qdq", "tflite", "bits")
 
 
 def write_model(
@@ -19,7 +19,7 @@ def write_model(
     graphs: dict[str, Graph],
     metadata: Metadata,
     other_files: dict[str, bytes],
-    file_formats: Iterable[str] = ("onnx", "tflite"),
+    file_formats: Iterable[str] = ("onnx", "tflite", "bits"),
 ) -> None:
     """Export and check every graph. The folder changes only if all of that succeeds."""
     files = dict(other_files)

@@ -10,7 +10,7 @@ CONTRIBUTING.md has the steps for adding an operator.
 # ruff: noqa: F401
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bitlens.edge.runtime.operators.arithmetic import (
@@ -91,3 +91,11 @@ class Graph:
         """Multiply-accumulates for one input of `input_shape`."""
         shapes = self.tensor_shapes()
         return sum(math.prod(shapes[x.name][:2]) * x.macs_for_each_cell() for x in self.nodes)
+
+
+def leading_to(name: str, nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """The nodes that a tensor needs."""
+    needed = {name}
+    for node in reversed(nodes):
+        needed.update(node.inputs if node.name in needed else ())
+    return tuple(node for node in nodes if node.name in needed)

@@ -1,15 +1,14 @@
-"""One interface over onnxruntime and LiteRT."""
+"""One interface over onnxruntime, LiteRT and the bit kernels."""
 
 import hashlib
-import os
 from functools import lru_cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from bitlens.edge.errors import EngineError, import_extra, one_line
+from bitlens.edge.files import cache_folder
 
 _CPU, _TENSORRT = "CPUExecutionProvider", "TensorrtExecutionProvider"
 _MOST_SHAPES = 8
@@ -32,10 +31,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 def engine_format(engine: str) -> str:
     """The file format that an engine runs."""
-    if engine in ("tflite", _WITHOUT_XNNPACK) or engine.partition(":")[0] in ("onnx", "qdq"):
-        return engine.partition(":")[0]
+    file_format = engine.partition(":")[0]
+    if engine in ("tflite", _WITHOUT_XNNPACK) or file_format in ("onnx", "qdq", "bits"):
+        return file_format
     raise EngineError(
-        f"unknown engine {engine!r}: use onnx[:PROVIDER], qdq[:PROVIDER] or tflite[:builtin]"
+        f"unknown engine {engine!r}: "
+        "use onnx[:PROVIDER], qdq[:PROVIDER], tflite[:builtin] or bits[:INSTRUCTIONS]"
     )
 
 
@@ -44,14 +45,16 @@ def open_engine(content: bytes, engine: str = "onnx", threads: int = 1) -> Engin
         raise EngineError(f"threads must be a whole number from 1 up, not {threads!r}")
     if engine_format(engine) == "tflite":
         return _LiteEngine(content, threads, engine == _WITHOUT_XNNPACK)
+    if engine_format(engine) == "bits":
+        bits = import_extra("bitlens.edge.runtime.bits.engine", "bits")
+        return bits.BitsEngine(content, bits.processor_named(engine.partition(":")[2]), threads)
     return _OnnxEngine(content, threads, engine.partition(":")[2] or _CPU)
 
 
 def _tensorrt_settings(content: bytes, runtime_version: str) -> dict[str, object]:
     """Building takes minutes, so it is kept. onnxruntime would not notice changed weights or a
     new version of itself, so each has a folder of its own."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = home / "bitlens/tensorrt" / runtime_version / hashlib.sha256(content).hexdigest()[:16]
+    folder = cache_folder() / "tensorrt" / runtime_version / hashlib.sha256(content).hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -17,7 +17,8 @@ from bitlens.edge.runtime.metadata import FORMAT, Metadata, NetworkInfo
 METADATA_FILE = "model.json"
 SHIPPED_MODELS = Path(__file__).parents[1] / "models"
 DEFAULT = "default"
-SUFFIXES = {"onnx": "onnx", "qdq": "qdq.onnx", "tflite": "tflite", "npz": "npz"}  # by file format
+# By file format.
+SUFFIXES = {"onnx": "onnx", "qdq": "qdq.onnx", "tflite": "tflite", "bits": "bits", "npz": "npz"}
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bitlens.edge.errors import ModelError
+from bitlens.edge.runtime.operators.node import operator_named, with_tuples
 from bitlens.export.formats.onnx_file import OnnxFile
 from bitlens.export.formats.packing import unpack_levels
-from bitlens.export.graph import OPERATORS, Conv, Graph, Node
+from bitlens.export.graph import Conv, Graph, Node
 
 _KEY = "bitlens.graph"
 
@@ -55,10 +55,8 @@ def read_onnx(content: bytes) -> Graph:
 
 
 def _node(description: dict[str, Any], constants: dict[str, np.ndarray]) -> Node:
-    values = {name: _with_tuples(value) for name, value in description.items()}
-    if (operator := values.pop("op")) not in OPERATORS:
-        raise ModelError(f"the model has the operator {operator}, which needs a newer bitlens")
-    kind = OPERATORS[operator]
+    values = {name: with_tuples(value) for name, value in description.items()}
+    kind = operator_named(values.pop("op"))
     for field, annotation in get_type_hints(kind).items():
         if annotation is np.ndarray:
             name, shape = values[field]
@@ -66,10 +64,6 @@ def _node(description: dict[str, Any], constants: dict[str, np.ndarray]) -> Node
             if issubclass(kind, Conv) and field == "weights":
                 values[field] = _unpacked(constants[name], shape, values["weight_bits"])
     return kind(**values)
-
-
-def _with_tuples(value: Any) -> Any:
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def _unpacked(stored: np.ndarray, shape: tuple[int, ...], bits: int | None) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bitlens.edge.errors import ModelError
+
 INPUT = "image"
 Shape = tuple[int, int, int]  # height, width, channels
 SIGNED_BITS, SIGNED_ZERO = 8, 128  # a signed tensor's width, and its level for zero
@@ -78,6 +80,17 @@ class Rounding(Node):
 
     def run(self, given: Node, *sources: np.ndarray) -> np.ndarray:
         return self.to_levels(self.unrounded(given, *sources))
+
+
+def operator_named(name: str) -> type[Node]:
+    if name not in OPERATORS:
+        raise ModelError(f"the model has the operator {name}, which needs a newer bitlens")
+    return OPERATORS[name]
+
+
+def with_tuples(value: Any) -> Any:
+    """A field that a file gave back with lists."""
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
 def level_fields(bits: int | None, zero: int) -> dict[str, Any]:
