@@ -12,7 +12,7 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
-from bitlens.edge.errors import import_extra
+from bitlens.edge.errors import EngineError, import_extra
 from bitlens.edge.files import cache_folder, write_atomically
 from bitlens.edge.runtime.bits.processors import Processor
 from bitlens.edge.runtime.bits.vectors import ENTRY, written
@@ -60,13 +60,19 @@ def _address(processor: Processor, routine: object, write: Callable[[], str]) ->
     with _LOCK:
         if key not in _LOADED:
             if (code := _cached(key)) is None:
-                module, machine = optimised(processor, write())
-                _keep(key, code := machine.emit_object(module))
+                _keep(key, code := _compiled(processor, write()))
             engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
             engine.add_object_file(binding.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _LOADED[key] = engine.get_function_address(ENTRY), engine
         return _LOADED[key][0]
+
+
+def _compiled(processor: Processor, source: str) -> bytes:
+    module, machine = optimised(processor, source)
+    if any(x.is_declaration and not x.name.startswith("llvm.") for x in module.functions):
+        raise EngineError("the bits engine cannot be built for debugging: unset NUMBA_* variables")
+    return machine.emit_object(module)
 
 
 @cache

@@ -1,4 +1,8 @@
-"""The loops around the vector kernels, on Numba. They are the same for every layer and size."""
+"""The loops around the vector kernels, on Numba. They are the same for every layer and size.
+
+Their code is loaded again without Numba, so nothing here may allocate or raise an error. Even a
+`range` with a step that is not a constant may raise one.
+"""
 
 from typing import Any
 
@@ -27,19 +31,21 @@ def _pointer(_: Any, address: Any) -> Any:
 
 @intrinsic
 def _run(_: Any, routine: Any, *arguments: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         given = [builder.extract_value(values[1], place) for place in range(len(arguments))]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
+        return context.get_dummy_value()
 
     return types.void(types.int64, types.StarArgTuple(arguments)), emit
 
 
 @intrinsic
 def _copy(_: Any, target: Any, source: Any, count: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointers = (builder.inttoptr(x, context.get_value_type(types.voidptr)) for x in values[:2])
         numba.core.cgutils.raw_memcpy(builder, *pointers, values[2], 1)
+        return context.get_dummy_value()
 
     return types.void(types.int64, types.int64, types.int64), emit
 
@@ -65,9 +71,9 @@ def look_up(address: int, arena: int, _: int) -> None:
         for place in range(height):
             target[place] = table[source[place]]
         return
-    for row in range(0, height * width, width):
+    for row in range(height):
         for channel in range(width):
-            target[row + channel] = table[channel * 256 + source[row + channel]]
+            target[row * width + channel] = table[channel * 256 + source[row * width + channel]]
 
 
 def convolve(address: int, arena: int, _: int) -> None:
@@ -77,14 +83,17 @@ def convolve(address: int, arena: int, _: int) -> None:
     taps, offsets = _numbers(layer.taps, np.int32), _numbers(arena + call.offsets, np.int32)
     for step in range(layer.steps):
         offsets[step] = (taps[2 * step] * call.line_bytes + taps[2 * step + 1]) * layer.growth
-    for row in range(call.first_row, call.end_row, call.band_rows):
+    row = call.first_row
+    while row < call.end_row:
         rows = min(call.band_rows, call.end_row - row)
         _arrange_band(call, layer, arena, row, rows)
-        pixels = rows * call.target_width
-        for pixel in range(0, pixels, layer.chunk_pixels):
+        pixel, pixels = 0, rows * call.target_width
+        while pixel < pixels:
             count = min(layer.chunk_pixels, pixels - pixel)
             _locate_windows(call, layer, arena, pixel, count)
             _sum_chunk(call, layer, arena, row * call.target_width + pixel, count)
+            pixel += count
+        row += rows
 
 
 @_inlined
@@ -124,7 +133,7 @@ def _locate_windows(call: Any, layer: Any, arena: int, first: int, count: int) -
     origins = _numbers(arena + call.origins, np.int64)
     totals = _numbers(arena + call.window_sums, np.int32)
     sums = _numbers(arena + call.channel_sums, np.int32)
-    row, column = divmod(first, call.target_width)
+    row, column = first // call.target_width, first % call.target_width
     for pixel in range(count):
         top, left = row * layer.row_stride, column * layer.column_stride
         origins[pixel] = (top * call.line_bytes + left * layer.pixel_bytes) * layer.growth
