@@ -2,27 +2,18 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Literal
 
 import xlsxwriter
 
+from bitlens.edge.formulas import with_guard
 from bitlens.firmware_host.language.problems import Problem
 
 Format = Literal["csv", "xlsx"]
 Rows = Iterable[Sequence[str | int]]
-_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")  # what a spreadsheet would run
 _COLUMN_WIDTH, _MOST_ROWS = 20, 1_000_000  # a sheet holds little more
-
-
-def with_guard(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def without_guard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def write_table(headings: Sequence[str], rows: Rows, file_format: Format) -> bytes:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from bitlens.edge.errors import ModelError
 from bitlens.edge.geometry import Pyramid, resample
+from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.engines import softmax
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
@@ -39,7 +40,7 @@ def as_square(image: np.ndarray, side: int) -> np.ndarray:
     return resample(level, side, side, exact=True)
 
 
-class ImageClassifier:
+class ImageClassifier(Reopenable):
     """Safe to call from several threads. The keywords are those of `PlateReader`."""
 
     def __init__(

@@ -20,6 +20,7 @@ from bitlens.edge.geometry import (
     box_overlaps,
     image_quad,
 )
+from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
 
@@ -42,7 +43,7 @@ class Code:
         return f"{self.format} {self.text}"
 
 
-class CodeScanner:
+class CodeScanner(Reopenable):
     """Reads every picture code and barcode in a picture. Safe to call from several threads.
 
     `formats` narrows that, as in `["picture", "qr"]`. The other keywords are `PlateReader`'s.

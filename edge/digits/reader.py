@@ -13,6 +13,7 @@ from bitlens.edge.digits.page import Mark, Page, tilt_of
 from bitlens.edge.geometry import Corners, as_corners
 from bitlens.edge.learn import SVC
 from bitlens.edge.learn.svc import tally
+from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.engines import Engine, softmax
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
@@ -47,7 +48,7 @@ def run_network(engine: Engine, cells: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return outputs[:, :FEATURES], softmax(outputs[:, FEATURES:])
 
 
-class DigitReader:
+class DigitReader(Reopenable):
     """Reads one handwritten digit or a row of them. Safe to call from several threads.
 
     The keywords are those of `PlateReader`.

@@ -14,6 +14,7 @@ from bitlens.edge.documents.settings import DocumentSettings
 from bitlens.edge.documents.text import TextReader, in_reading_order
 from bitlens.edge.documents.untilting import untilted_views
 from bitlens.edge.errors import InputError
+from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
 
@@ -37,7 +38,7 @@ class Document:
         return " ".join([self.kind, f"{self.confidence:.2f}", *self.keywords])
 
 
-class DocumentClassifier:
+class DocumentClassifier(Reopenable):
     """Tells which kinds of document a picture shows. Safe to call from several threads.
 
     `rules` is a TOML file. `text=True` adds each document's full text to its result.

@@ -9,6 +9,7 @@ import numpy as np
 
 from bitlens.edge.errors import ModelError
 from bitlens.edge.geometry import Corners, as_corners, overlap
+from bitlens.edge.pickling import Reopenable
 from bitlens.edge.plates.contradictions import confidence_of
 from bitlens.edge.plates.default.pipeline import FindAndSpell
 from bitlens.edge.plates.region import Region
@@ -34,7 +35,7 @@ class Plate:
         return f"{self.text} {self.confidence:.2f} {self.kind}"
 
 
-class PlateReader:
+class PlateReader(Reopenable):
     """Finds and reads every licence plate in a picture. Safe to call from several threads.
 
     `model` is a shipped model's name or a model folder. `engine` is `onnx`, `tflite` or `qdq`,

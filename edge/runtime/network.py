@@ -10,6 +10,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from bitlens.edge.errors import InputError, one_line
+from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.metadata import Count, Positive
 from bitlens.edge.runtime.model import Model
 
@@ -59,7 +60,7 @@ def check_input_range(batch: Any, step: float, zero: int) -> None:
         )
 
 
-class Network:
+class Network(Reopenable):
     """Takes and gives what the torch module did, in NumPy. Safe to call from several threads.
 
     `engine` and `threads` are as for `PlateReader`.

@@ -12,12 +12,12 @@ import numpy as np
 from bitlens.edge.plates.reader import Plate
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.tracking.course import Movement
+from bitlens.edge.plates.tracking.motion import MotionDetector
 from bitlens.edge.plates.tracking.tracker import BREAK_SECONDS, Track
 from bitlens.firmware_host.access.entries import Verdict, judge
 from bitlens.firmware_host.access.lists import AccessLists
 from bitlens.firmware_host.clock import Clock
 from bitlens.firmware_host.config import LaneConfig
-from bitlens.firmware_host.lanes.motion import MotionDetector
 from bitlens.firmware_host.lanes.traffic import OUTAGE_SECONDS, Traffic
 from bitlens.firmware_host.lanes.visit import State, Step, Visit
 from bitlens.firmware_host.records.events import FAILED, OPENED, PASSED, RECORDED, REFUSED, Decision

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bitlens.edge.formulas import without_guard
 from bitlens.firmware_host.access.dates import split_period
 from bitlens.firmware_host.access.entries import LISTS, Entry
 from bitlens.firmware_host.access.importing.questions import Interview
@@ -19,7 +20,6 @@ from bitlens.firmware_host.access.importing.vocabulary import (
     sounds_limiting,
 )
 from bitlens.firmware_host.language.problems import Problem
-from bitlens.firmware_host.spreadsheets import without_guard
 
 REMOVE, VALID, NOTE_JOINT = "remove", "valid", "; "
 _YES_AND_NO = {
