@@ -23,8 +23,14 @@ class Run(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     models: list[str] = []  # the shipped models whose weights decide its figures
 
     def fingerprints(self) -> dict[str, str]:
-        listings = {name: json.dumps(Model(name).metadata.files) for name in self.models}
-        return {name: fingerprint(listing.encode()) for name, listing in listings.items()}
+        return {name: _fingerprint_of(Model(name)) for name in self.models}
+
+
+def _fingerprint_of(model: Model) -> str:
+    """A plan for the bits engine holds the ONNX file's weights again, so it adds nothing."""
+    plans = model.files_in("bits")
+    listing = {name: x for name, x in model.metadata.files.items() if name not in plans}
+    return fingerprint(json.dumps(listing).encode())
 
 
 RUNS = msgspec.convert(tomli.loads((RESULTS / "runs.toml").read_text("utf-8")), dict[str, Run])

@@ -36,7 +36,8 @@ def test_the_wheel_and_a_git_url_install_and_run_every_pipeline_without_torch(tm
     assert "table 12" in run(programs / "bitlens", "codes", "code.png")
     for task in ("digits", "documents"):
         assert f'"{task}": [' in run(programs / "bitlens", task, "car.jpg", "--json")
-    assert "FPS" in run(programs / "bitlens", "bench", "--seconds", "0.1")
+    measured = run(programs / "bitlens", "bench", "--seconds", "0.1")
+    assert "FPS" in measured and "bits: not tried: llvmlite is not installed" in measured
     assert "MMAC" in run(programs / "bitlens", "info")
     assert "torch" not in run(programs / "pip", "list")
     weights = tmp_path.glob("venv/lib/*/site-packages/bitlens/quant/shipped/*")
@@ -46,6 +47,7 @@ def test_the_wheel_and_a_git_url_install_and_run_every_pipeline_without_torch(tm
         ("gate demo", "[gate]"),
         ("export default --to tflite -o out", "[export]"),
         ("plates car.jpg --engine tflite", "[tflite]"),
+        ("plates car.jpg --engine bits", "[bits]"),
     ):
         (line,) = run(programs / "bitlens", *command.split(), check=False).splitlines()
         assert extra in line

@@ -1,22 +1,21 @@
 """`bitlens info` and `bitlens bench`."""
 
-import itertools
-import time
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
+from click.core import ParameterSource
 from msgspec.structs import astuple
 
 from bitlens.edge.cli.console import json_option, model_options, print_json, printable
+from bitlens.edge.cli.speed import in_turns, inputs_for, latencies_of
+from bitlens.edge.errors import BitlensError, EngineError, MissingExtraError, ModelError
 from bitlens.edge.pipelines import example_for, open_pipeline
-from bitlens.edge.runtime import network
 from bitlens.edge.runtime.model import DEFAULT, SUFFIXES, Model
-from bitlens.edge.sources import frames
-from bitlens.edge.timing import describe_machine, peak_memory_mb, summarise, timed
+from bitlens.edge.timing import describe_machine, peak_memory_mb
 
-_MOST_BENCH_BYTES = 64_000_000  # of decoded frames, which a small board must hold
+_ENGINES = ("onnx", "tflite", "bits")
+_FIGURES = "{fps:.1f} FPS; mean {mean_ms:.2f} ms, p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms"
 
 
 @click.command()
@@ -48,7 +47,9 @@ def _describe(model: Model, sizes: dict[str, int]) -> list[str]:
 
 @click.command()
 @click.argument("source", required=False)
-@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="How long.")
+@click.option(
+    "--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="For each engine."
+)
 @json_option
 @model_options
 def bench(source: str | None, seconds: float, as_json: bool, **options: Any) -> None:
@@ -56,32 +57,36 @@ def bench(source: str | None, seconds: float, as_json: bool, **options: Any) -> 
 
     It reads the first frames of SOURCE again and again, or a bundled picture. The model
     decides the task: try --model codes, documents or digits. Your own network is given zeros.
+    Without --engine, it tries every engine and names the fastest.
     """
-    model, images = Model(options["model"]), []
+    model, machine = Model(options["model"]), describe_machine()
     source = source or str(example_for(model))
-    if isinstance(pipeline := open_pipeline(**options), network.Network):
-        read, inputs = pipeline.run, iter([np.zeros((1, *pipeline.input_shape), np.float32)])
-    else:
-        read, inputs = pipeline.read, (frame.image for frame in frames(source))
-    for image in inputs:
-        images.append(image)
-        read(image)  # the first read of each size prepares the engine
-        if sum(image.nbytes for image in images) > _MOST_BENCH_BYTES:
-            break
-    latencies, deadline = [], time.monotonic() + seconds
-    for image in itertools.cycle(images):
-        latencies.append(timed(read, image)[1])
-        if time.monotonic() > deadline:
-            break
-    figures, memory, machine = summarise(latencies), peak_memory_mb(), describe_machine()
+    given = click.get_current_context().get_parameter_source("engine")
+    is_contest = given == ParameterSource.DEFAULT and model.metadata.networks
+    engines, memory = {}, None
+    inputs: list[Any] = []
+    refusals: dict[str, BitlensError] = {}
+    for engine in _ENGINES if is_contest else [options["engine"]]:
+        try:
+            pipeline = open_pipeline(options["model"], engine, options["threads"])
+        except (EngineError, MissingExtraError, ModelError) as error:
+            refusals[engine] = error
+            continue
+        inputs = inputs or inputs_for(pipeline, source)
+        engines[engine] = latencies_of(pipeline, inputs)
+        memory = memory or peak_memory_mb()  # before it counts another engine too
+    if not engines:
+        raise next(iter(refusals.values()))
+    measured = in_turns(engines, seconds)
+    first, fastest = next(iter(measured)), max(measured, key=lambda name: measured[name]["fps"])
     if as_json:
-        case = options | {"model": model.name, "input": Path(source).name}
-        print_json(case | figures | {"peak_memory_mb": memory, "machine": machine})
+        case = options | {"model": model.name, "engine": first, "input": Path(source).name}
+        case |= measured[first] | {"peak_memory_mb": memory, "machine": machine}
+        not_tried = {engine: str(error) for engine, error in refusals.items()}
+        print_json(case | {"engines": measured, "fastest": fastest, "not_tried": not_tried})
         return
-    click.echo(f"{machine}; engine {options['engine']}, threads {options['threads']}")
-    click.echo(
-        "{fps:.1f} FPS; mean {mean_ms:.2f} ms, p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms".format(
-            **figures
-        )
-        + (f"; peak memory {memory:.0f} MB" if memory else "")
-    )
+    lines = [f"{engine}: {_FIGURES.format(**figures)}" for engine, figures in measured.items()]
+    lines[0] += f"; peak memory {memory:.0f} MB" if memory else ""
+    lines += [f"{engine}: not tried: {error}" for engine, error in refusals.items()]
+    lines += [f"The fastest is --engine {fastest}"] * (len(measured) > 1)
+    click.echo("\n".join(map(printable, [f"{machine}; threads {options['threads']}", *lines])))

@@ -49,7 +49,7 @@ def model_options(command: Command) -> Command:
             "--engine",
             default="onnx",
             callback=checked_by(engine_format),
-            help="onnx, tflite or qdq. A provider may follow, as in qdq:tensorrt.",
+            help="onnx, tflite, bits or qdq. A provider may follow, as in qdq:tensorrt.",
         ),
         click.option("--model", default="default", help="A shipped model or a model folder."),
     ):

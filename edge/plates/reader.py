@@ -38,9 +38,9 @@ class Plate:
 class PlateReader(Reopenable):
     """Finds and reads every licence plate in a picture. Safe to call from several threads.
 
-    `model` is a shipped model's name or a model folder. `engine` is `onnx`, `tflite` or `qdq`,
-    and may name a provider: `qdq:tensorrt`. `threads` bounds the engine and also OpenCV, which has
-    one setting for the whole process.
+    `model` is a shipped model's name or a model folder. `engine` is `onnx`, `tflite`, `bits` or
+    `qdq`, and may name a provider: `qdq:tensorrt`. `threads` bounds the engine and also OpenCV,
+    which has one setting for the whole process.
     """
 
     def __init__(

@@ -46,15 +46,24 @@ def open_engine(content: bytes, engine: str = "onnx", threads: int = 1) -> Engin
     if engine_format(engine) == "tflite":
         return _LiteEngine(content, threads, engine == _WITHOUT_XNNPACK)
     if engine_format(engine) == "bits":
-        bits = import_extra("bitlens.edge.runtime.bits.engine", "bits")
-        return bits.BitsEngine(content, bits.processor_named(engine.partition(":")[2]), threads)
+        return _open_bits(content, threads, engine.partition(":")[2])
     return _OnnxEngine(content, threads, engine.partition(":")[2] or _CPU)
+
+
+def _open_bits(content: bytes, threads: int, instructions: str) -> Engine:
+    import_extra("llvmlite", "bits")
+    from bitlens.edge.runtime.bits.engine import BitsEngine
+    from bitlens.edge.runtime.bits.processors import processor_named
+
+    return BitsEngine(content, processor_named(instructions), threads)
 
 
 def _tensorrt_settings(content: bytes, runtime_version: str) -> dict[str, object]:
     """Building takes minutes, so it is kept. onnxruntime would not notice changed weights or a
     new version of itself, so each has a folder of its own."""
-    folder = cache_folder() / "tensorrt" / runtime_version / hashlib.sha256(content).hexdigest()[:16]
+    folder = (
+        cache_folder() / "tensorrt" / runtime_version / hashlib.sha256(content).hexdigest()[:16]
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -22,7 +22,7 @@ INTEGER = [f"w{k}a{k}" for k in range(1, 9)] + ["w1a2", "w1a3", "w7a8", "w2a8", 
 WITH_FLOATS = ["float", "w4a32", "w32a4"]
 
 
-@pytest.fixture(params=["onnx", "qdq", "tflite"])
+@pytest.fixture(params=["onnx", "qdq", "tflite", "bits"])
 def engine(request):
     return request.param
 

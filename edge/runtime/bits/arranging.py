@@ -1,6 +1,7 @@
 """Kernels that put a line of input, or a block of weights, in the form that a method reads."""
 
 from bitlens.edge.runtime.bits.processors import Processor
+from bitlens.edge.runtime.bits.records import Layer
 from bitlens.edge.runtime.bits.sums import LANE
 from bitlens.edge.runtime.bits.vectors import I8, I16, I32, Code, Value, Variable, vector
 
@@ -8,7 +9,7 @@ _NOTHING = -128  # a place for which every processor's lookup gives 0
 
 
 def as_tables(
-    code: Code, processor: Processor, line: Value, count: Value, _: Value, target: Value
+    code: Code, processor: Processor, _: Value, line: Value, count: Value, target: Value
 ) -> None:
     """For each four levels, the 16 sums that four bits can choose from them."""
     size = processor.vector_bytes
@@ -35,21 +36,29 @@ def as_operands(
     level_bytes: int,
     is_centred: bool,
     taps: int,
+    settings: Value,
     line: Value,
     count: Value,
-    gap: Value,
     target: Value,
 ) -> None:
     """Each level in `level_bytes` bytes, less 128 if centred, beside its next taps' levels."""
-    size = processor.vector_bytes
-    for place in code.loop(count, size):
-        parts = [code.read(vector(I8, size), line + place + gap * tap) for tap in range(taps)]
-        parts = [(x + -128 * is_centred).to(I16 if level_bytes == 2 else I8) for x in parts]
-        while len(parts) > 1:
-            order = [x + y for x in range(parts[0].count) for y in (0, parts[0].count)]
-            half = len(parts) // 2
-            parts = [parts[x].shuffled(order, parts[x + half]) for x in range(half)]
-        code.write(parts[0], target + place * (taps * level_bytes))
+    layer, size = code.record(Layer, settings), processor.vector_bytes
+    gap = layer.pixel_bytes * layer.dilation
+    for start in code.loop(count, layer.stretch_period):
+        for place in code.loop((start + layer.stretch).at_most(count), size, start):
+            parts = [code.read(vector(I8, size), line + place + gap * tap) for tap in range(taps)]
+            parts = [(x + -128 * is_centred).to(I16 if level_bytes == 2 else I8) for x in parts]
+            while len(parts) > 1:
+                parts = [*map(_interleaved, parts[::2], parts[1::2])]
+            code.write(parts[0], target + place * (taps * level_bytes))
+
+
+def _interleaved(first: Value, second: Value) -> Value:
+    """As elements of twice the width."""
+    if first.element == I8:  # for which the compiler's own shuffles are slow
+        return first.to(I16) + (second.to(I16) << 8)
+    order = [place + side for place in range(first.count) for side in (0, first.count)]
+    return first.shuffled(order, second).as_bits_of(I32)
 
 
 def sum_channels(code: Code, line: Value, pixels: Value, channels: Value, target: Value) -> None:

@@ -10,11 +10,16 @@ import numpy as np
 
 from bitlens.edge.errors import InputError
 from bitlens.edge.runtime.bits.compiling import loop_address
-from bitlens.edge.runtime.bits.plan import read_plan
-from bitlens.edge.runtime.bits.processors import Processor, processor_named  # noqa: F401
+from bitlens.edge.runtime.bits.convolving import Convolving
+from bitlens.edge.runtime.bits.plan import Step, Table, read_plan
+from bitlens.edge.runtime.bits.processors import Processor
 from bitlens.edge.runtime.bits.records import SLACK, Call, aligned, stored
-from bitlens.edge.runtime.bits.steps import InNumpy, prepared
+from bitlens.edge.runtime.bits.steps import LookingUp, Mixed, Prepared, Site
+from bitlens.edge.runtime.operators.arithmetic import Add
+from bitlens.edge.runtime.operators.convolutions import Conv
 from bitlens.edge.runtime.operators.node import INPUT, Node, Shape, input_node
+from bitlens.edge.runtime.operators.pooling import MaxPool
+from bitlens.edge.runtime.operators.rescaling import IntegerProduct, IntegerSum
 
 _MOST_SHAPES = 64
 _Walk = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)  # ctypes releases the GIL for each call
@@ -42,7 +47,7 @@ class _Compiled:
 class _Schedule:
     """The plan at one size."""
 
-    stages: list[_Compiled | InNumpy]
+    stages: list[_Compiled | Prepared]
     tensors: dict[str, _Tensor]
     arena_bytes: int
 
@@ -51,11 +56,11 @@ class BitsEngine:
     def __init__(self, content: bytes, processor: Processor, threads: int = 1) -> None:
         plan = read_plan(content)
         self._makers: dict[str, Node] = {INPUT: input_node(plan.signed_input)}
-        self._steps: list[InNumpy] = []
+        self._steps: list[Prepared] = []
         shapes = {INPUT: plan.input_shape}
         for nodes in plan.steps():
             source = nodes[0].inputs[0]
-            step = prepared(nodes, self._makers[source], shapes[source][2], processor)
+            step = _prepared(nodes, self._makers[source], shapes[source][2], processor)
             self._steps.append(step)
             self._makers[step.result.name] = step.result
             shapes[step.result.name] = step.shape([shapes[name] for name in step.inputs])
@@ -82,7 +87,7 @@ class BitsEngine:
         tensors = schedule.tensors
         np.copyto(tensors[INPUT].view(arena), image, "no")
         for stage in schedule.stages:
-            if isinstance(stage, InNumpy):
+            if isinstance(stage, Prepared):
                 sources = (tensors[name].view(arena) for name in stage.inputs)
                 tensors[stage.node.name].view(arena)[...] = stage.node.run(stage.source, *sources)
                 continue
@@ -96,14 +101,14 @@ class BitsEngine:
 
     def _schedule(self, shape: Shape) -> _Schedule:
         tensors, scratch = self._placed(self._shapes(shape))
-        stages: list[_Compiled | InNumpy] = []
+        stages: list[_Compiled | Prepared] = []
         waiting: list[Call] = []
         end = scratch
         for step in self._steps:
             sources = [tensors[name] for name in step.inputs]
             shapes, places = [x.shape for x in sources], [x.place for x in sources]
             target = tensors[step.result.name].place
-            calls, used = step.calls(shapes, places, target, scratch, self._threads)
+            calls, used = step.calls(Site(shapes, places, target, scratch, self._threads))
             end = max(end, used)
             if len(calls) == 1:
                 waiting += calls
@@ -140,7 +145,19 @@ class BitsEngine:
         }, sum(sizes)
 
 
-def _slots(steps: list[InNumpy]) -> dict[str, int]:
+def _prepared(step: Step, source: Node, channels: int, processor: Processor) -> Prepared:
+    """`source` and `channels` describe the step's first input."""
+    node = step[0]
+    if isinstance(node, Conv) or (isinstance(node, MaxPool) and node.bits):
+        return Convolving(step, source, channels, processor)
+    if isinstance(node, Table):
+        return LookingUp(node, source, processor)
+    if isinstance(node, Add | IntegerSum | IntegerProduct) and node.bits:
+        return Mixed(node, source, processor)
+    return Prepared(node, source)
+
+
+def _slots(steps: list[Prepared]) -> dict[str, int]:
     """A number for each tensor. Those that are never needed at the same time share one."""
     last_use = {name: index for index, step in enumerate(steps) for name in step.inputs}
     slots = {INPUT: 0}

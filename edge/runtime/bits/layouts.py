@@ -55,7 +55,9 @@ def _fitting(make: Callable[[int], Chosen], outputs: int, unit: int = 1) -> Chos
         return blocks * (method.vectors * (1 + 1 / method.pixels) + 0.6)
 
     methods = map(make, range(unit, 5, unit))
-    return min((x for x in methods if x.outputs % LANE == 0 and x.outputs <= MOST_OUTPUTS), key=work)
+    return min(
+        (x for x in methods if x.outputs % LANE == 0 and x.outputs <= MOST_OUTPUTS), key=work
+    )
 
 
 def _taps(rows: int, places: np.ndarray, dilation: int) -> np.ndarray:
@@ -115,14 +117,16 @@ def _for_products(node: Conv, source: Node, channels: int, processor: Processor)
         weights, taps = _in_steps(weights, channels, node.dilation, kind.depth)
     # Zeros, which pad a window, are no levels of a narrow weight.
     packed_bits = node.weight_bits if node.weight_bits in (1, 2) and weights.all() else 0
-    weights = _padded(weights, 0, method.outputs).reshape(len(starts), method.outputs, len(taps), -1)
+    weights = _padded(weights, 0, method.outputs).reshape(
+        len(starts), method.outputs, len(taps), -1
+    )
     weights = weights.transpose(0, 2, 1, 3).reshape(len(starts), -1)
     if kind is sums.Floats:
         weights, packed_bits = weights.astype(np.float32), 0
     elif packed_bits:
         fields = _padded(weight_indices(weights, packed_bits), 1, 512 // packed_bits)
         fields = fields.reshape(len(starts), -1, 8 // packed_bits, 64)
-        shifts = np.arange(0, 8, packed_bits, np.uint8)[:, None]
+        shifts = np.arange(0, 8, packed_bits, dtype=np.uint8)[:, None]
         weights = (fields << shifts).sum(2, np.uint8).reshape(len(starts), -1)
     return Layout(method, weights, taps, starts, run or len(taps), is_centred, packed_bits or 0)
 

@@ -114,7 +114,7 @@ def _arrange_band(call: Any, layer: Any, arena: int, first: int, rows: int) -> N
         else:
             _fill(line, call.line_bytes, layer.fill)
         if layer.arrange:
-            _run(layer.arrange, line, call.line_bytes, layer.tap_gap, arranged)
+            _run(layer.arrange, call.settings, line, call.line_bytes, arranged)
         if layer.sum_channels:
             sums = arena + call.channel_sums + 4 * index * call.padded_width
             _run(layer.sum_channels, line, call.padded_width, layer.pixel_bytes, sums)

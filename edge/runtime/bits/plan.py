@@ -65,8 +65,8 @@ class _StoredNode(Struct, frozen=True):
 
     def node(self) -> Node:
         values = {name: with_tuples(value) for name, value in self.values.items()}
-        arrays = {name: array.unpacked() for name, array in self.arrays.items()}
-        return operator_named(self.operator)(**values | arrays)
+        values |= {name: array.unpacked() for name, array in self.arrays.items()}
+        return operator_named(self.operator)(**values)
 
 
 class _Version(Struct, frozen=True):

@@ -20,6 +20,7 @@ class Processor:
     dot: str = ""  # adds four products of bytes to each 32-bit sum
     byte_pairs: str = ""  # adds two products of bytes, in 16 bits
     word_pairs: str = ""  # adds two products of 16-bit numbers, in 32 bits
+    neighbours: str = ""  # adds each two 16-bit numbers, in 32 bits
     triple: str = ""
     cpu: str = ""  # whose timings the compiler schedules for
 
@@ -48,7 +49,14 @@ _AVX512 = Processor(
     cpu="skylake-avx512",
 )
 _NEON = Processor(
-    "neon", ("neon",), 16, 32, "llvm.aarch64.neon.tbl1.v16i8", triple=_ARM, cpu="cortex-a72"
+    "neon",
+    ("neon",),
+    16,
+    32,
+    lookup="llvm.aarch64.neon.tbl1.v16i8",
+    neighbours="llvm.aarch64.neon.saddlp.v4i32.v8i16",
+    triple=_ARM,
+    cpu="cortex-a72",
 )
 
 

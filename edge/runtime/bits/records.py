@@ -22,7 +22,8 @@ class Layer(NamedTuple):
 
     pixel_bytes: int  # of the input
     growth: int  # how many times as long `arrange` makes a line
-    tap_gap: int  # bytes of input from one column of the kernel to the next
+    stretch: int  # bytes of a line that are read, in each period
+    stretch_period: int
     fill: int  # the byte that pads the input
     kernel_rows: int
     kernel_columns: int
@@ -110,7 +111,7 @@ def record_type(kind: type) -> np.dtype:
 
 
 def stored(records: Sequence[Any]) -> np.ndarray:
-    return np.array([*map(tuple, records)], record_type(type(records[0])))
+    return np.array([*map(tuple, records)], record_type(records[0].__class__))
 
 
 def aligned(byte_count: int) -> np.ndarray:

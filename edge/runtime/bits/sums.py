@@ -28,8 +28,13 @@ class Method:
     registers_a_sum = 1
 
     @property
+    def spare_registers(self) -> int:
+        """Besides those of the sums and of one step's weights."""
+        return 3
+
+    @property
     def pixels(self) -> int:
-        free = self.processor.registers - self.vectors - 3
+        free = self.processor.registers - self.vectors - self.spare_registers
         return max(1, min(_MOST_TILE_PIXELS, free // (self.vectors * self.registers_a_sum)))
 
     @property
@@ -75,6 +80,10 @@ class Lookup(Method):
 
     is_narrow = True
     steps_at_once = 2  # a byte of weights holds both
+
+    @property
+    def spare_registers(self) -> int:
+        return 2 * self.vectors + 1
 
     @property
     def outputs(self) -> int:
@@ -189,6 +198,10 @@ class NarrowProducts(Products):
     registers_a_sum = 2
 
     @property
+    def spare_registers(self) -> int:
+        return 8
+
+    @property
     def sum_type(self) -> ir.Type:
         return self.full(I16, 1)
 
@@ -197,6 +210,8 @@ class NarrowProducts(Products):
 
     def widened(self, code: Code, sums: Value) -> list[Value]:
         halves = sums[: sums.count // 2], sums[sums.count // 2 :]
+        if name := self.processor.neighbours:
+            return [code.intrinsic(name, self.full(I32, 4), half) for half in halves]
         return [x[::2].to(I32, signed=True) + x[1::2].to(I32, signed=True) for x in halves]
 
     def results(self, code: Code, totals: list[list[Value]], window_sum: Value) -> list[Value]:

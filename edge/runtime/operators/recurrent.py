@@ -1,6 +1,7 @@
 """The LSTM."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,13 +30,21 @@ class Lstm(Node):
         return self.input_weights.size + self.recurrent_weights.size
 
     def run(self, given: Node, values: np.ndarray) -> np.ndarray:
-        steps, outputs = values[0], np.zeros((values.shape[1], 2, self.biases.shape[2]), np.float32)
-        for way, order in enumerate((range(len(steps)), reversed(range(len(steps))))):
-            hidden = cell = np.zeros(outputs.shape[2])
-            for step in order:
-                gates = self.input_weights[way] @ steps[step] + self.recurrent_weights[way] @ hidden
-                gates += self.biases[way]
-                admit, keep, _, show = (1 + np.tanh(gates / 2)) / 2
-                cell = keep * cell + admit * np.tanh(gates[2])
-                hidden = outputs[step, way] = show * np.tanh(cell)
-        return outputs.reshape(1, len(steps), -1)
+        inputs, recurrent, biases = self._halved
+        # Both directions take their steps together, the second from the row's end.
+        rows = np.stack([values[0], values[0, ::-1]]) @ inputs + biases
+        outputs = np.zeros((rows.shape[1] + 1, 2, 1, recurrent.shape[1]), np.float32)
+        cell = outputs[0].copy()
+        for step, admitted in enumerate(rows.swapaxes(0, 1)[:, :, None]):
+            curves = np.tanh(outputs[step] @ recurrent + admitted).reshape(2, 4, 1, -1)
+            gates = curves * 0.5 + 0.5
+            cell = gates[:, 1] * cell + gates[:, 0] * curves[:, 2]
+            np.multiply(gates[:, 3], np.tanh(cell), outputs[step + 1])
+        return np.concatenate([outputs[1:, 0], outputs[:0:-1, 1]], 2).swapaxes(0, 1)
+
+    @cached_property
+    def _halved(self) -> list[np.ndarray]:
+        """The arrays as matrices, with the sigmoids' halved: sigmoid(x) = (1 + tanh(x / 2)) / 2."""
+        halves = np.array([0.5, 0.5, 1, 0.5], np.float32)[:, None, None]
+        arrays = self.input_weights, self.recurrent_weights, self.biases[..., None]
+        return [(x * halves).reshape(2, -1, x.shape[3]).swapaxes(1, 2).copy() for x in arrays]

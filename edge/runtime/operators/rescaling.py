@@ -61,5 +61,8 @@ class IntegerAverage(Rescaling):
     def output_shape(self, *shapes: Shape) -> Shape:
         return 1, 1, shapes[0][2]
 
-    def combined(self, *terms: np.ndarray) -> np.ndarray:
-        return terms[0].mean(axis=(0, 1), keepdims=True)
+    def unrounded(self, given: Node, *sources: np.ndarray) -> np.ndarray:
+        (levels,), (zero,), (factor,) = sources, self.zeros, self.factors
+        cells = levels.shape[0] * levels.shape[1]
+        sums = levels.sum(0, np.int32, keepdims=True).sum(1, np.int64, keepdims=True)
+        return (sums - zero * cells) * factor / cells / self.divisor

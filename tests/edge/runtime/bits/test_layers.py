@@ -34,7 +34,7 @@ def test_random_layers_equal_the_reference(name):
 
 
 def test_threads_that_share_a_layer_give_the_same(monkeypatch):
-    monkeypatch.setattr("bitlens.edge.runtime.bits.steps._LEAST_SHARED_MACS", 0)
+    monkeypatch.setattr("bitlens.edge.runtime.bits.convolving._LEAST_SHARED_MACS", 0)
     assert_layers_are_equal(next(iter(runnable_here().values())), range(200, 260), threads=3)
 
 
