@@ -18,6 +18,8 @@ if TYPE_CHECKING:  # what `__getattr__` gives, for editors and type checkers
     from bitlens.edge.documents.classifier import DocumentClassifier as DocumentClassifier
     from bitlens.edge.plates.reader import Plate as Plate
     from bitlens.edge.plates.reader import PlateReader as PlateReader
+    from bitlens.edge.plates.tracking.passages import Passage as Passage
+    from bitlens.edge.plates.tracking.passages import PlateTracker as PlateTracker
     from bitlens.edge.runtime.network import Network as Network
 
 __version__ = VERSION
@@ -29,6 +31,8 @@ _PUBLIC = {
         *(task.pipeline for task in TASKS.values()),
         *(task.pipeline.beside(task.result) for task in TASKS.values()),
         Lazy("edge.codes.maker:make_code"),
+        Lazy("edge.plates.tracking.passages:Passage"),
+        Lazy("edge.plates.tracking.passages:PlateTracker"),
         Lazy("edge.runtime.network:Network"),
     )
 }

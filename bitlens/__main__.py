@@ -74,6 +74,7 @@ cli = _LazyGroup(
         "export": Lazy("export.commands:export", "Write a model in another format."),
         "info": Lazy("edge.cli.commands:info", "Show a model's parameters, bits, MACs and bytes."),
         "bench": Lazy("edge.cli.commands:bench", "Measure frames a second on this device."),
+        "serve": Lazy("firmware_host.pictures.commands:serve", "Read pictures over HTTP.", "serve"),
         "gate": Lazy("firmware_host.commands:gate", "Run a parking barrier.", "gate"),
     },
 )

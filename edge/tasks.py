@@ -55,6 +55,7 @@ TASKS = {
             "classic": _trainer("plates.classic", "The classic plate model, without torch.", None),
             "joint": _trainer("plates.joint", "The joint plate network."),
         },
+        {"watch": Lazy("edge.plates.tracking.commands:watch", "Print a line for each vehicle.")},
     ),
     "codes": Task(
         Lazy("edge.codes.scanner:CodeScanner", "Read picture codes and barcodes."),

@@ -1,13 +1,8 @@
-"""Prints each plate once as it appears: python examples/watch.py VIDEO_OR_CAMERA"""
+"""Prints one line for each vehicle: python examples/watch.py VIDEO_OR_CAMERA..."""
 
 import sys
 
-from bitlens import PlateReader
-from bitlens.edge.sources import frames
+from bitlens import PlateTracker
 
-reader, seen = PlateReader(), set()
-for frame in frames(sys.argv[1]):
-    for plate in reader.read(frame.image):
-        if plate.confidence >= 0.9 and plate.text not in seen:
-            seen.add(plate.text)
-            print(f"frame {frame.index}: {plate.text} ({plate.kind})")
+for passage in PlateTracker().watch(*sys.argv[1:]):
+    print(passage.text, passage.kind, passage.direction, flush=True)

@@ -44,6 +44,7 @@ def test_the_wheel_and_a_git_url_install_and_run_every_pipeline_without_torch(tm
     for command, extra in (
         ("train plates . -o out", "[train]"),
         ("gate demo", "[gate]"),
+        ("serve", "[serve]"),
         ("export default --to tflite -o out", "[export]"),
         ("plates car.jpg --engine tflite", "[tflite]"),
     ):

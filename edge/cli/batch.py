@@ -37,7 +37,13 @@ class PictureFolder:
 
     def save(
         self, source: str, picture: np.ndarray, frame: int | None = None, tag: str | None = None
-    ) -> None:
+    ) -> Path:
+        number = "" if frame is None else f".{frame:06}"
+        path = self._folder / f"{self.stem_of(source)}{number}.{tag or self._tag}.jpg"
+        save_image(path, picture)
+        return path
+
+    def stem_of(self, source: str) -> str:
         if source not in self._stems:
             stem = wanted = re.sub(r"[^\w.-]+", "_", Path(source).stem)[-60:].lstrip(".") or "image"
             copies = 1
@@ -46,8 +52,7 @@ class PictureFolder:
                 stem = f"{wanted}~{copies}"
             self._stems[source] = stem
             self._taken.add(stem.lower())
-        number = "" if frame is None else f".{frame:06}"
-        save_image(self._folder / f"{self._stems[source]}{number}.{tag or self._tag}.jpg", picture)
+        return self._stems[source]
 
 
 def marks_of(image: np.ndarray, results: Sequence[Any]) -> list[tuple[str, Any]]:

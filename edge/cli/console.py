@@ -39,18 +39,22 @@ def checked_by(check: Callable[[Any], object]) -> Callable[..., Any]:
     return callback
 
 
-def model_options(command: Command) -> Command:
-    """--model, --engine and --threads, as every pipeline's constructor takes them."""
+def engine_option(command: Command) -> Command:
     from bitlens.edge.runtime.engines import engine_format
 
+    return click.option(
+        "--engine",
+        default="onnx",
+        callback=checked_by(engine_format),
+        help="onnx, tflite or qdq. A provider may follow, as in qdq:tensorrt.",
+    )(command)
+
+
+def model_options(command: Command) -> Command:
+    """--model, --engine and --threads, as every pipeline's constructor takes them."""
     for option in (
         click.option("--threads", type=click.IntRange(1), default=1, help="CPU threads."),
-        click.option(
-            "--engine",
-            default="onnx",
-            callback=checked_by(engine_format),
-            help="onnx, tflite or qdq. A provider may follow, as in qdq:tensorrt.",
-        ),
+        engine_option,
         click.option("--model", default="default", help="A shipped model or a model folder."),
     ):
         command = option(command)

@@ -13,7 +13,7 @@ from bitlens.edge.pickling import Reopenable
 from bitlens.edge.plates.contradictions import confidence_of
 from bitlens.edge.plates.default.pipeline import FindAndSpell
 from bitlens.edge.plates.region import Region
-from bitlens.edge.plates.sighting import SAME_PLACE, Pipeline
+from bitlens.edge.plates.sighting import SAME_PLACE, Pipeline, Sighting
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
 from bitlens.edge.suppression import grouped
@@ -55,15 +55,24 @@ class PlateReader(Reopenable):
     def read(self, image: ImageLike) -> list[Plate]:
         """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
         picture = load_image(image)
+        return self._plates(self.pipeline.read(picture), picture.shape)
+
+    def read_at(self, image: np.ndarray, places: list[np.ndarray]) -> list[Plate]:
+        # The plates near these corners, with no scan. Only the default method can do that.
+        if not isinstance(self.pipeline, FindAndSpell):
+            return []
+        return self._plates(self.pipeline.read_at(image, places), image.shape)
+
+    def _plates(self, sightings: list[Sighting], shape: tuple[int, ...]) -> list[Plate]:
         return one_for_each_place(
             [
                 Plate(
                     x.text,
-                    round(confidence_of(x, self.region, *picture.shape[:2]), 4),
+                    round(confidence_of(x, self.region, *shape[:2]), 4),
                     self.region.kind_of(x.text, x.folding, x.colour, x.rivals),
                     as_corners(x.quad),
                 )
-                for x in self.pipeline.read(picture)
+                for x in sightings
             ]
         )
 

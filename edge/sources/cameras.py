@@ -106,7 +106,7 @@ def public_name(source: object) -> str:
     return re.sub(r"(?s)://.*@", "://", name).partition("?")[0].rstrip("&_")
 
 
-def open_capture(source: str | int) -> cv2.VideoCapture:
+def open_capture(source: str | int, threads: int | None = None) -> cv2.VideoCapture:
     """OpenCV's capture, with time-outs, and without logs that would print a stream's password."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if "OPENCV_LOG_LEVEL" not in os.environ:
@@ -116,7 +116,7 @@ def open_capture(source: str | int) -> cv2.VideoCapture:
     options = {
         cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: TIMEOUT_SECONDS * 1000,
         cv2.CAP_PROP_READ_TIMEOUT_MSEC: TIMEOUT_SECONDS * 1000,
-        cv2.CAP_PROP_N_THREADS: max(1, cv2.getNumThreads()),
+        cv2.CAP_PROP_N_THREADS: threads or max(1, cv2.getNumThreads()),
     }
     return cv2.VideoCapture(source, cv2.CAP_FFMPEG, [x for pair in options.items() for x in pair])
 

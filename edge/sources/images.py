@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -23,6 +25,7 @@ IMAGE_SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
 _HEADER_BYTES = 16
+_BYTES_NAME = "image bytes"
 _WHITES = (1, 255, 4095, 65535)  # a file does not say how many of its bits the camera used
 _ORIENTATION_TAG = 0x0112
 _TRANSPOSED = (5, 6, 7, 8)  # EXIF orientations
@@ -34,7 +37,7 @@ def load_image(image: ImageLike) -> np.ndarray:
     if isinstance(image, np.ndarray):
         return _from_array(image)
     if isinstance(image, bytes | bytearray | memoryview):
-        return _decode(_in_memory(image), "image bytes")
+        return _decode(_in_memory(image), _BYTES_NAME)
     if not isinstance(image, str | os.PathLike):
         raise InputError(f"expected a path, bytes or a NumPy array, not {type(image).__name__}")
     try:
@@ -42,6 +45,12 @@ def load_image(image: ImageLike) -> np.ndarray:
             return _decode(file if file.seekable() else _in_memory(file.read()), os.fspath(image))
     except OSError as error:
         raise InputError(f"{os.fspath(image)}: {one_line(error)}") from error
+
+
+def pixel_count(content: bytes) -> int:
+    """Of an encoded picture, from its header alone."""
+    with _opened(_in_memory(content), _BYTES_NAME) as picture:
+        return picture.width * picture.height
 
 
 def save_image(path: Path, image: np.ndarray) -> None:
@@ -78,6 +87,14 @@ def _check_size(width: int, height: int, name: str) -> None:
 
 
 def _decode(file: io.BufferedReader, name: str) -> np.ndarray:
+    with _opened(file, name) as picture:
+        pixels = _plain_jpeg(picture, file)
+        pixels = _to_bgr(picture) if pixels is None else pixels
+        return _upright(pixels, picture.getexif().get(_ORIENTATION_TAG, 1))
+
+
+@contextmanager
+def _opened(file: io.BufferedReader, name: str) -> Iterator[Image.Image]:
     # Pillow, unlike OpenCV, gives the size before decoding and refuses a truncated file.
     header = file.peek(_HEADER_BYTES)
     if not header:
@@ -85,9 +102,7 @@ def _decode(file: io.BufferedReader, name: str) -> np.ndarray:
     try:
         with _open(file, header) as picture:
             _check_size(*picture.size, name)
-            pixels = _plain_jpeg(picture, file)
-            pixels = _to_bgr(picture) if pixels is None else pixels
-            return _upright(pixels, picture.getexif().get(_ORIENTATION_TAG, 1))
+            yield picture
     except InputError:
         raise
     except UnidentifiedImageError as error:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +31,7 @@ class Frame:
     arrived: float  # by time.monotonic()
     is_still: bool = False
     position: float = 0.0  # seconds into a video file
+    rate: float = 0.0  # a video file's frames a second
 
 
 def expand(source: Source) -> list[Source]:
@@ -61,26 +62,34 @@ def frames(source: Source) -> Generator[Frame, None, None]:
             with LiveFeed(public_name(item), opener) as feed:
                 yield from (Frame(feed.name, *capture) for capture in feed)
         elif isinstance(item, str | os.PathLike) and is_video(item):
-            yield from _video_frames(os.fspath(item))
+            yield from video_frames(os.fspath(item))
         elif not isinstance(item, int):
             name = os.fspath(item) if isinstance(item, str | os.PathLike) else "image"
             yield Frame(name, 0, load_image(item), time.monotonic(), is_still=True)
 
 
-def _video_frames(path: str) -> Iterator[Frame]:
+def video_frames(
+    path: str, is_wanted: Callable[[float], bool] | None = None, threads: int | None = None
+) -> Iterator[Frame]:
+    """`is_wanted` is asked of each position. The other frames are never turned into BGR."""
     if not os.path.isfile(path):
         raise InputError(f"{path}: no such file or directory")
     if os.path.getsize(path) == 0:
         raise InputError(f"{path}: the file is empty")
     # FFmpeg would take a relative name with a colon for a URL.
-    capture = open_capture(os.path.abspath(path))
+    capture = open_capture(os.path.abspath(path), threads)
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # which some OpenCV releases leave off
         count, position, rate = 0, 0.0, capture.get(cv2.CAP_PROP_FPS) or 25.0
-        while (image := capture.read()[1]) is not None:
-            # A bare H.264 stream has no timestamps.
-            position = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or count / rate
-            yield Frame(path, count, image, time.monotonic(), position=position)
+        stamp = 0.0
+        while capture.grab():
+            # A bare H.264 stream has no timestamps, and those of joined recordings start again.
+            last, stamp = stamp, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            position += stamp - last if stamp > last else min(count, 1) / rate
+            if is_wanted is None or is_wanted(position):
+                if (image := capture.retrieve()[1]) is None:
+                    break
+                yield Frame(path, count, image, time.monotonic(), position=position, rate=rate)
             count += 1
         if count == 0:
             raise InputError(f"{path}: not a video in a known format, or damaged")

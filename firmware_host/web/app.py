@@ -1,7 +1,6 @@
 """The web application, and the server that runs it beside the gate."""
 
 import asyncio
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,23 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import prometheus_client
-import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from bitlens.edge.errors import BitlensError, one_line
 from bitlens.edge.version import VERSION
 from bitlens.firmware_host.access.sessions import Sessions
 from bitlens.firmware_host.language.catalogue import texts
 from bitlens.firmware_host.service import Gate
 from bitlens.firmware_host.web.api import accounts, lanes, list_files, lists, record_files, records
 from bitlens.firmware_host.web.api.common import TheGate
+from bitlens.firmware_host.web.browsers import AddSecurityHeaders
 from bitlens.firmware_host.web.credentials import Staff
 from bitlens.firmware_host.web.errors import explain_errors
 from bitlens.firmware_host.web.metrics import GateCollector
-from bitlens.firmware_host.web.middleware import AddSecurityHeaders, RefuseUnsafeRequests
+from bitlens.firmware_host.web.middleware import RefuseUnsafeRequests
 from bitlens.firmware_host.web.openings import Openings
+from bitlens.firmware_host.web.server import running
 
 router = APIRouter()
 
@@ -74,30 +73,5 @@ def make_app(gate: Gate) -> FastAPI:
 def serving(gate: Gate) -> Iterator[threading.Thread]:
     """Serves on a thread. The port is open, or the reason is raised, before this yields."""
     web = gate.config.web
-    settings = uvicorn.Config(
-        make_app(gate),
-        ssl_certfile=web.certificate,
-        ssl_keyfile=web.key,
-        log_config=None,
-        log_level="warning",
-        proxy_headers=False,  # or anyone could choose the address that logins are limited by
-        server_header=False,
-        lifespan="off",
-        timeout_graceful_shutdown=2,
-    )
-    try:
-        settings.load()
-        family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
-        listener = socket.create_server((web.host, web.port), family=family)
-    except OSError as error:
-        raise BitlensError(f"cannot serve {web.url}: {one_line(error)}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    server = uvicorn.Server(settings)
-    thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
-    thread.start()
-    try:
+    with running(make_app(gate), web.host, web.port, web.certificate, web.key) as (thread, _):
         yield thread
-    finally:
-        server.should_exit = True
-        thread.join(5)
-        listener.close()

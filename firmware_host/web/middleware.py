@@ -1,36 +1,16 @@
-"""What every request and response passes through."""
+"""What every request to the gate passes through."""
 
-from urllib.parse import urlsplit
-
-from starlette.datastructures import Headers, MutableHeaders
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bitlens.firmware_host.access.importing.sheets import MAX_BYTES
 from bitlens.firmware_host.language.problems import Problem
+from bitlens.firmware_host.web.browsers import is_from_another_site
 from bitlens.firmware_host.web.errors import error_response
+from bitlens.firmware_host.web.uploads import LARGEST_UPLOAD
 
-_UPLOAD_LIMITS = {"/api/read": 50_000_000, "/api/lists/import": MAX_BYTES}
+_UPLOAD_LIMITS = {"/api/read": LARGEST_UPLOAD, "/api/lists/import": MAX_BYTES}
 _LARGEST_REQUEST = 16_000
-_SECURITY_HEADERS = {
-    "content-security-policy": "default-src 'self'; img-src 'self' blob:; "
-    "frame-ancestors 'none'; base-uri 'none'",
-    "x-content-type-options": "nosniff",
-    "referrer-policy": "same-origin",
-    "cache-control": "no-store",
-}
-
-
-class AddSecurityHeaders:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
-            await send(message)
-
-        await self._app(scope, receive, send_with_headers)
 
 
 class RefuseUnsafeRequests:
@@ -46,8 +26,7 @@ class RefuseUnsafeRequests:
 
 def _objection(scope: Scope) -> Problem | None:
     headers = Headers(scope=scope)
-    origin = headers.get("origin")
-    if origin is not None and urlsplit(origin).netloc != headers.get("host"):
+    if is_from_another_site(headers):
         return Problem("other_site")
     if "transfer-encoding" in headers:
         return Problem("needs_length")

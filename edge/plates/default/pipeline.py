@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitlens.edge.geometry import Pyramid, could_be_crop, image_quad, overlap
+from bitlens.edge.geometry import (
+    Pyramid,
+    could_be_crop,
+    crop_around,
+    image_quad,
+    overlap,
+    quad_size,
+)
 from bitlens.edge.plates.default.finder import Finder
 from bitlens.edge.plates.default.proportions import likely_foldings
 from bitlens.edge.plates.default.settings import Settings
@@ -16,6 +23,7 @@ from bitlens.edge.plates.sighting import SAME_PLACE, SURE, Sighting
 from bitlens.edge.runtime.model import Model
 
 _LONG_SHOTS = 3
+_SURROUNDINGS = 0.8  # in plate widths: as far as a close look may see
 # Of a place, once a plate is found. In a crowd, the scan's may be less.
 _LEAST_FURTHER_SCORE = 0.45
 
@@ -49,6 +57,18 @@ class FindAndSpell:
             corners = [complex(x, y) for x, y in image_quad(image).tolist()]
             whole = Candidate(corners, 0.0, self._foldings_for(image), None)
             plates += self._read_candidate(image, whole)
+        return plates
+
+    def read_at(self, image: np.ndarray, places: list[np.ndarray]) -> list[Sighting]:
+        """The plates at or near these quads."""
+        plates: list[Sighting] = []
+        for place in places:
+            area, quad = crop_around(image, place, _SURROUNDINGS * quad_size(place)[0])
+            rough = Candidate([complex(x, y) for x, y in quad.tolist()], 1.0, {}, None)
+            if area.size and (seen := self.finder.look_closely(Pyramid(area), rough)):
+                shift = complex(*(place - quad)[0].tolist())
+                points = [point + shift for point in seen.points]
+                plates += self._read_candidate(image, replace(seen, points=points))
         return plates
 
     def _foldings_for(self, crop: np.ndarray) -> dict[str, float]:

@@ -16,6 +16,7 @@ from bitlens.firmware_host.records.retention import to_jpeg
 from bitlens.firmware_host.service import Gate
 from bitlens.firmware_host.web.api.common import TheGate, lane_name
 from bitlens.firmware_host.web.credentials import Admin, Staff
+from bitlens.firmware_host.web.uploads import parse_upload
 
 router = APIRouter(prefix="/api")
 
@@ -105,9 +106,9 @@ def confirm_clock(user: Admin, gate: TheGate) -> None:
 
 @router.post("/read")
 async def read(request: Request, _: Staff, gate: TheGate) -> dict[str, Any]:
-    """Read the plates in the image that is the body. It never opens anything."""
-    content = await request.body()
+    """Read the plates in the image that is the body, or in its form. It never opens anything."""
+    body, kind = await request.body(), request.headers.get("content-type", "")
     one_at_a_time: asyncio.Lock = request.app.state.reading  # a decoded photo can take 400 MB
     async with one_at_a_time:
-        plates = await run_in_threadpool(gate.reader.read, content)
+        plates = await run_in_threadpool(lambda: gate.reader.read(parse_upload(kind, body).picture))
     return {"plates": [asdict(plate) for plate in plates]}

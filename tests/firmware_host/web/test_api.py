@@ -147,6 +147,8 @@ def test_an_upload_is_read_within_its_limit_and_opens_nothing(gate):
         gate.api.post("/api/read", content=EXAMPLE.read_bytes()).json()["plates"][0]["text"]
         == LISTED
     )
+    form = gate.api.post("/api/read", files={"upload": EXAMPLE.read_bytes()})
+    assert form.json()["plates"][0]["text"] == LISTED
     assert "not an image" in gate.api.post("/api/read", content=b"words").json()["detail"]
     assert gate.api.post("/api/read", content=bytes(50_000_001)).status_code == 413
     assert gate.api.post("/api/read", content=iter([b"no length"])).status_code == 411

@@ -1,0 +1,1 @@
+"""What a camera product meets: videos, files and HTTP."""

@@ -1,0 +1,1 @@
+"""The picture service: every pipeline over HTTP."""
