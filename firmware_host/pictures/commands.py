@@ -91,3 +91,4 @@ def serve(
         click.echo(printable(f"serving {', '.join(pipelines)} at {url}"))
         thread.join()
         raise BitlensError("the web server has stopped")
+    pipelines.clear()  # FastAPI's caches outlive Python, and zxing-cpp would report a leak

@@ -38,7 +38,7 @@ def print_as_csv(passage: Passage, files: dict[str, str]) -> None:
     cells = {name: getattr(passage, name) for name in FIELDS} | files
     if passage.is_live:
         for name in ("start", "end"):
-            moment = datetime.fromtimestamp(cells[name]).astimezone()
+            moment = datetime.fromtimestamp(getattr(passage, name)).astimezone()
             cells[name] = moment.isoformat(timespec="milliseconds")
     if _NUMBER.fullmatch(passage.text):
         cells["text"] = f"'{passage.text}"
