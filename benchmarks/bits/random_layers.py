@@ -1,16 +1,21 @@
 """Seeded graphs of one integer layer, of any widths and shape, to compare with the reference.
 
-It needs neither torch nor pytest, so that an emulated board can run it too.
+Run as a script, it compares them on the bits engine, and needs nothing but `bitlens[bits]`.
 """
 
+import json
+import sys
 from random import Random
 from typing import Any
 
 import numpy as np
 
+from bitlens.edge.runtime.bits.engine import BitsEngine
+from bitlens.edge.runtime.bits.processors import Processor, processor_named
 from bitlens.export import graph as g
 from bitlens.export.builder import GraphBuilder
-from bitlens.export.reference import trace_reference
+from bitlens.export.formats.bits_writer import write_bits
+from bitlens.export.reference import run_reference, trace_reference
 
 CHANNELS = (1, 3, 4, 8, 12, 16, 20, 24, 32, 37, 48, 64, 80, 96, 130, 256)
 
@@ -47,7 +52,10 @@ def random_conv(
     weights = 2 * draw.integers(0, top + 1, shape) - top
     if extreme:  # whole channels of the largest weights, which fill the narrow sums
         weights[::3], weights[1::3] = top, -top
-    fields: dict[str, Any] = geometry | {"weights": weights.astype(np.int8), "weight_bits": weight_bits}
+    fields: dict[str, Any] = geometry | {
+        "weights": weights.astype(np.int8),
+        "weight_bits": weight_bits,
+    }
     fields["groups"] = groups
     ones = np.ones(outputs, np.float32)
     # The sums are found first, so that the levels can be spread over their range.
@@ -87,7 +95,12 @@ def random_layer(seed: int) -> tuple[g.Graph, np.ndarray]:
         image[image > 3] = 255
     builder = GraphBuilder(image.shape)
     source = levels(builder, *random_width(rng))
-    geometry: dict[str, Any] = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    geometry: dict[str, Any] = {
+        "kernel": kernel,
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+    }
     result = random_conv(rng, builder, source, image, outputs, groups, extreme, **geometry)
     if (ending := rng.random()) < 0.3:
         other = random_conv(rng, builder, source, image, outputs, groups, False, **geometry)
@@ -97,11 +110,36 @@ def random_layer(seed: int) -> tuple[g.Graph, np.ndarray]:
         factors = (
             (rng.randint(1, 9), 1) if kind is g.IntegerProduct else (divisor // 2, divisor // 3)
         )
-        fields: dict[str, Any] = {"zeros": (result.zero, other.zero), "factors": factors, "divisor": divisor}
+        fields: dict[str, Any] = {
+            "zeros": (result.zero, other.zero),
+            "factors": factors,
+            "divisor": divisor,
+        }
         result = builder.add(kind, result, other, **g.level_fields(*random_width(rng)), **fields)
     elif ending < 0.45:
         side, margins = rng.choice((2, 3)), ((1, 1), (rng.randint(0, 1), 1))
         if min(builder.shapes[result.name][:2]) > 1:
-            window: dict[str, Any] = {"kernel": (side, side), "stride": (2, rng.choice((1, 2))), "margins": margins}
+            window: dict[str, Any] = {
+                "kernel": (side, side),
+                "stride": (2, rng.choice((1, 2))),
+                "margins": margins,
+            }
             result = builder.same_type(g.MaxPool, result, **window)
     return builder.finish(result), image
+
+
+def compared(processor: Processor, seeds: range, threads: int = 1) -> dict[str, Any]:
+    """The seeds of the layers that differ, and the count of those whose results are not flat."""
+    different, varied = [], 0
+    for seed in seeds:
+        graph, image = random_layer(seed)
+        expected = run_reference(graph, image)
+        actual = BitsEngine(write_bits(graph), processor, threads).run(image)
+        different += [] if np.array_equal(actual, expected) else [seed]
+        varied += int(expected.min() < expected.max())
+    return {"layers": len(seeds), "varied": varied, "different": different}
+
+
+if __name__ == "__main__":
+    best = processor_named("")
+    print(json.dumps({"instructions": best.name} | compared(best, range(int(sys.argv[1])))))

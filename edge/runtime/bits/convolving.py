@@ -38,7 +38,7 @@ class Convolving(Prepared):
         outputs, rows, columns = node.weights.shape[:3] if is_conv else (channels, *node.kernel)
         dilation, value_bytes = node.dilation if is_conv else 1, 1 if source.bits else 4
         arrange, growth = _arranging(layout, processor)
-        # A depthwise step has an even count of columns, so an even stride starts none on an odd one.
+        # A depthwise step spans 2 or 4 columns, so at an even stride none starts on an odd one.
         skips = getattr(method, "is_depthwise", False) and growth > 1 and node.stride[1] % 2 == 0
         kinds = F32 if isinstance(method, sums.Floats) else I32, I8 if node.bits else F32
         self._layer = Layer(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
+import cv2
 from llvmlite import binding
 
 from bitlens.edge.errors import EngineError
@@ -25,6 +26,7 @@ class Processor:
     cpu: str = ""  # whose timings the compiler schedules for
 
 
+_OPENCV_DOTPROD = 101  # CV_CPU_NEON_DOTPROD
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _AVX2 = Processor(
     "avx2",
@@ -83,9 +85,11 @@ PROCESSORS = {
 @cache
 def runnable_here() -> dict[str, Processor]:
     """Those that this machine can run, by name, with the best first."""
-    features = {name for name, is_there in binding.get_host_cpu_features().items() if is_there}
     triple = binding.get_process_triple()
-    features |= {"neon"} if triple.startswith(("aarch64", "arm64")) else set()
+    if triple.startswith(("aarch64", "arm64")):  # where LLVM does not look for dot products
+        features = {"neon", "dotprod"} if cv2.checkHardwareSupport(_OPENCV_DOTPROD) else {"neon"}
+    else:
+        features = {name for name, is_there in binding.get_host_cpu_features().items() if is_there}
     return {
         name: replace(processor, triple=triple)
         for name, processor in PROCESSORS.items()

@@ -153,6 +153,15 @@ def test_bench_reports_consistent_figures():
     (figures,) = records(bitlens("bench", "--seconds", "0.2", "--json"))
     assert figures["fps"] * figures["mean_ms"] == pytest.approx(1000)
     assert figures["p50_ms"] <= figures["p99_ms"]
+    assert [*figures["engines"]] == ["onnx", "tflite", "bits"]
+    assert figures["engines"]["onnx"]["fps"] == figures["fps"]
+    rates = {name: x["fps"] for name, x in figures["engines"].items()}
+    assert rates[figures["fastest"]] == max(rates.values())
+
+
+def test_bench_tries_only_the_engine_that_it_is_given():
+    _, line = bitlens("bench", "--seconds", "0.05", "--engine", "tflite").stdout.splitlines()
+    assert line.startswith("tflite: ")
 
 
 def test_the_harness_scores_a_peer_in_the_same_run(tmp_path):

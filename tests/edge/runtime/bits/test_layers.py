@@ -2,30 +2,21 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from benchmarks.bits.random_layers import random_layer
+from benchmarks.bits.random_layers import compared
 from bitlens.edge.runtime.bits import sums
 from bitlens.edge.runtime.bits.compiling import optimised
-from bitlens.edge.runtime.bits.engine import BitsEngine
 from bitlens.edge.runtime.bits.processors import PROCESSORS, runnable_here
 from bitlens.edge.runtime.bits.vectors import I8, I16, I32, Code, vector, written
-from bitlens.export.formats.bits_writer import write_bits
-from bitlens.export.reference import run_reference
 
 SEEDS = range(120)
 
 
 def assert_layers_are_equal(processor, seeds, threads=1):
-    varied = 0
-    for seed in seeds:
-        graph, image = random_layer(seed)
-        expected = run_reference(graph, image)
-        actual = BitsEngine(write_bits(graph), processor, threads).run(image)
-        np.testing.assert_array_equal(actual, expected, f"seed {seed}")
-        varied += expected.min() < expected.max()
-    assert varied > 0.8 * len(seeds)
+    outcome = compared(processor, seeds, threads)
+    assert outcome["different"] == []
+    assert outcome["varied"] > 0.8 * len(seeds)
 
 
 @pytest.mark.parametrize("name", runnable_here())
