@@ -2,9 +2,10 @@
 
 import ctypes
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class BitsEngine:
             shapes[step.result.name] = step.shape([shapes[name] for name in step.inputs])
         self._channels, self._slots = plan.input_shape[2], _slots(self._steps)
         self._walk = _Walk(loop_address(processor, "walk"))
-        self._threads, self._helpers = threads, ThreadPoolExecutor(max(1, threads - 1))
+        self._threads = threads
         self._schedules = lru_cache(_MOST_SHAPES)(self._schedule)
         self._arenas: list[tuple[np.ndarray, int]] = []  # as many as threads have run at once
 
@@ -91,7 +92,10 @@ class BitsEngine:
                 sources = (tensors[name].view(arena) for name in stage.inputs)
                 tensors[stage.node.name].view(arena)[...] = stage.node.run(stage.source, *sources)
                 continue
-            others = [self._helpers.submit(self._walk, *x, address) for x in stage.spans[1:]]
+            others = [
+                _helpers(self._threads - 1, os.getpid()).submit(self._walk, *span, address)
+                for span in stage.spans[1:]
+            ]
             self._walk(*stage.spans[0], address)
             for other in others:
                 other.result()
@@ -143,6 +147,12 @@ class BitsEngine:
             name: _Tensor(sum(sizes[:slot]), shapes[name], dtypes[name])
             for name, slot in self._slots.items()
         }, sum(sizes)
+
+
+@cache
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it needs its own."""
+    return ThreadPoolExecutor(count)
 
 
 def _prepared(step: Step, source: Node, channels: int, processor: Processor) -> Prepared:

@@ -70,6 +70,19 @@ def test_threads_share_an_engine(threads):
     assert all(map(np.array_equal, together, alone * 8))
 
 
+def test_a_forked_process_goes_on_with_an_engine_that_has_threads():
+    program = """
+import multiprocessing, numpy
+from bitlens.edge.runtime.model import Model
+engine, image = Model("tiny").engine("finder", "bits", 2), numpy.ones((400, 400, 3), "u1")
+def run():
+    return engine.run(image)
+expected = run()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert (pool.apply_async(run).get(100) == expected).all()"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_other_threads_go_on_while_it_runs():
     engine, image = Model("plates").engine("finder", "bits", 1), noise(3000, 3000, 3)
     walk, is_inside = engine._walk, [False]
