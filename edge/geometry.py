@@ -15,6 +15,8 @@ def box_quad(left: float, top: float, right: float, bottom: float) -> np.ndarray
 
 
 UNIT_SQUARE = box_quad(0, 0, 1, 1)
+_LEAST_CROP_WIDTH, _CROP_ASPECTS = 30, (1.3, 6)
+OVERSAMPLED = 1.5  # a quad that is this many times as wide as its cut is cut at twice the size
 
 
 def image_quad(image: np.ndarray) -> np.ndarray:
@@ -24,7 +26,7 @@ def image_quad(image: np.ndarray) -> np.ndarray:
 def could_be_crop(image: np.ndarray) -> bool:
     """Whether a picture has the shape of a plate that was cut out of another."""
     height, width = image.shape[:2]
-    return width >= 30 and 1.3 < width / height < 6
+    return width >= _LEAST_CROP_WIDTH and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]
 
 
 def quad_size(quad: np.ndarray) -> tuple[float, float]:
@@ -109,7 +111,7 @@ def warp_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 def rectify(image: np.ndarray, quad: np.ndarray, width: int, height: int) -> np.ndarray:
     """Cut a quad out as an upright rectangle. The cost does not depend on the image's size."""
-    oversampling = 2 if quad_size(quad)[0] > 1.5 * width else 1
+    oversampling = 2 if quad_size(quad)[0] > OVERSAMPLED * width else 1
     size = (width * oversampling, height * oversampling)
     matrix = warp_matrix(quad, box_quad(0, 0, *size))
     cut = cv2.warpPerspective(

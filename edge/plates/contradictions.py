@@ -5,6 +5,7 @@ import numpy as np
 from bitlens.edge.geometry import within
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import Sighting
+from bitlens.edge.plates.styles import Layout
 
 CONTRADICTED = 0.45  # the most confidence that such a read keeps
 # Of a character's height, above and below. Corners are not exact, and a crop of a whole plate may
@@ -32,9 +33,14 @@ def _is_cut_off(sighting: Sighting, region: Region, height: int, width: int) -> 
     if all(0 <= x <= width and 0 <= y <= height for x, y in sighting.quad.tolist()):
         return False
     layout = region.layout_of(sighting.text, sighting.folding)
+    points = within(sighting.quad, text_edges(layout, sighting.corner_error))
+    return bool((points < 0).any() or (points > (width, height)).any())
+
+
+def text_edges(layout: Layout, corner_error: float) -> np.ndarray:
+    """Points that must be in sight, on each side of each character, in fractions of the plate."""
     starts, sizes = np.hsplit(np.array(layout.cells), 2)
-    leeway = np.array([sighting.corner_error, _UPWARD_LEEWAY])
+    leeway = np.array([corner_error, _UPWARD_LEEWAY])
     middles, reaches = starts + sizes / 2, sizes * (0.5 - leeway)
     edges = np.vstack([middles + reaches * way for way in ((1, 0), (-1, 0), (0, 1), (0, -1))])
-    points = within(sighting.quad, (edges / layout.size).astype(np.float32))
-    return bool((points < 0).any() or (points > (width, height)).any())
+    return (edges / layout.size).astype(np.float32)

@@ -23,6 +23,7 @@ STRIDE = 16  # input pixels a cell
 OFFSET_UNIT = 16.0  # input pixels for a corner output of 1
 SCORE = 0
 CORNERS = slice(1, 9)
+_LEAST_AREA = 30  # of a well-formed quad, in pixels
 _PLAUSIBLE = 4  # how far a folding's logit may lie behind the best
 
 
@@ -73,7 +74,7 @@ class Candidate:
     @property
     def is_well_formed(self) -> bool:
         quad = self.quad
-        return cv2.isContourConvex(quad) and cv2.contourArea(quad, oriented=True) > 30
+        return cv2.isContourConvex(quad) and cv2.contourArea(quad, oriented=True) > _LEAST_AREA
 
 
 def as_quad(points: list[complex]) -> np.ndarray:

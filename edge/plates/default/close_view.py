@@ -13,6 +13,7 @@ from bitlens.edge.plates.finder_map import as_quad
 _FLATTEST, _TALLEST = 16 / 72, 46 / 72
 # A plate is steep if one edge is this much longer than its opposite, or its ends lean this far.
 _TAPER, _LEAN = 1.25, 0.55
+_TOO_TALL = 1.15 * _TALLEST
 _FROM_CENTRES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 
 
@@ -26,7 +27,7 @@ def is_steep(points: list[complex]) -> bool:
     left, right = points[3] - points[0], points[2] - points[1]
     down = (left + right) / 2 / (across(points) or 1)
     shorter, longer = sorted((abs(left), abs(right)))
-    is_too_tall = down.imag > 1.15 * _TALLEST
+    is_too_tall = down.imag > _TOO_TALL
     return longer > _TAPER * shorter or abs(down.real) > _LEAN * down.imag or is_too_tall
 
 

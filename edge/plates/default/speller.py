@@ -30,6 +30,7 @@ _OTHER_VIEWS = (
 # Beyond the corners, where a cover that the finder stopped at comes into view.
 _FURTHER_RIGHT, _FURTHER_UP = box_quad(0, 0, 1.05, 1), box_quad(0, -0.3, 1, 1)
 _BEYOND_DOUBT = 0.98
+_LIKELY_FOLDING = 0.5  # a read this likely needs no other folding
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Speller:
             spelling = self._spell_as(image, quad, folding, is_doubtful)
             if spelling and (best is None or spelling.chance > best.chance):
                 best = spelling
-            if best and best.chance > 0.5:
+            if best and best.chance > _LIKELY_FOLDING:
                 break
         if best is None or best.chance < SURE:
             return best

@@ -9,6 +9,8 @@ from bitlens.edge.plates.region import Row
 
 _AS_IN_TRAINING = Contrast()
 _DENOISED_WIDTH, _BLUR = 128, 0.7  # a plate's width, and the blur's deviation there
+_MARGIN = 0.15  # around a plate, in its widths
+_LIFTED_MEAN, _MOST_GAIN = 110, 4
 _QUIET_GREY = np.array([[0.15, 0.43, 0.42]])  # more even than luma, so more noise averages out
 
 
@@ -21,10 +23,9 @@ def cut_strip(
     contrast: Contrast = _AS_IN_TRAINING,
 ) -> np.ndarray:
     """The rows of the plate at `quad`, side by side, as height × width × 1 uint8."""
-    widths = [round(row.share * width) for row in rows[:-1]]
     parts = [
         rectify(image, within(quad, box_quad(*row.box)), wide, height)
-        for row, wide in zip(rows, [*widths, width - sum(widths)], strict=True)
+        for row, wide in zip(rows, row_widths(rows, width), strict=True)
     ]
     strip = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
     if strip.ndim == 3:
@@ -34,15 +35,20 @@ def cut_strip(
     return cv2.addWeighted(strip, gain, strip, 0, contrast.mean - gain * mean)[:, :, None]
 
 
+def row_widths(rows: tuple[Row, ...], width: int) -> list[int]:
+    widths = [round(row.share * width) for row in rows[:-1]]
+    return [*widths, width - sum(widths)]
+
+
 def denoised(
     image: np.ndarray, quad: np.ndarray, dark_mean: float
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """A dark plate's surroundings, brighter and smoother, with its corners there. None if light."""
     width = quad_size(quad)[0]
-    area, quad = crop_around(image, quad, 0.15 * width)
+    area, quad = crop_around(image, quad, _MARGIN * width)
     if area.size == 0 or (mean := max(cv2.mean(area[:: len(area) // 32 + 1]))) >= dark_mean:
         return None
     area, scale = Pyramid(area).level(_DENOISED_WIDTH / width)
-    grey = cv2.transform(area, _QUIET_GREY * min(4, 110 / max(mean, 1)))
+    grey = cv2.transform(area, _QUIET_GREY * min(_MOST_GAIN, _LIFTED_MEAN / max(mean, 1)))
     smooth = cv2.GaussianBlur(grey, (0, 0), _BLUR * width * scale / _DENOISED_WIDTH)
     return smooth, quad * np.float32(scale)

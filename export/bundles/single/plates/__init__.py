@@ -1,0 +1,1 @@
+"""The default plate method in ONNX. Each module follows its namesake in `edge.plates`."""
