@@ -5,25 +5,38 @@ from pathlib import Path
 import click
 
 from bitlens.edge.cli.console import PATH, output_option, printable
+from bitlens.edge.errors import import_extra
 from bitlens.edge.runtime.model import Model
 from bitlens.export.bundles.mobile import write_bundle
 from bitlens.export.folder import FILE_FORMATS, convert_model
 
-_MOBILE = "mobile"
+_MOBILE, _SINGLE = "mobile", "single"
 
 
 @click.command()
 @click.argument("model")
-@click.option("--to", "file_format", type=click.Choice([*FILE_FORMATS, _MOBILE]), required=True)
+@click.option(
+    "--to", "file_format", type=click.Choice([*FILE_FORMATS, _SINGLE, _MOBILE]), required=True
+)
 @output_option
-@click.option("--picture", type=PATH, help="For mobile: make the test vectors from this picture.")
+@click.option(
+    "--picture", type=PATH, help="For single and mobile: check the export on this picture."
+)
 def export(model: str, file_format: str, output: Path, picture: Path | None) -> None:
     """Write MODEL in a format, and check it against the reference interpreter."""
+    if file_format == _SINGLE:
+        writing = import_extra("bitlens.export.bundles.single.writing", "export")
+        path, compared = writing.write_single(Model(model), output, picture)
+        verdict = f"equal to the model on {compared} results"
+        if not compared:
+            verdict = "but the picture gave no sure result to compare: check one with --picture"
+        click.echo(f"{printable(path)}: {path.stat().st_size:,} bytes, {verdict}")
+        return
     if file_format == _MOBILE:
         write_bundle(Model(model), output, picture)
         file_format = "tflite"
     elif picture:
-        raise click.UsageError("--picture needs --to mobile")
+        raise click.UsageError("--picture needs --to single or --to mobile")
     else:
         convert_model(Model(model), file_format, output)
     size = Model(output).byte_count(file_format)

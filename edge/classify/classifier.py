@@ -15,7 +15,7 @@ from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
 
 TASK, NETWORK = "classify", "classifier"
-_MOST_LABELS = 5
+MOST_LABELS = 5
 
 
 class ClassifierSettings(Struct, frozen=True):
@@ -58,5 +58,5 @@ class ImageClassifier(Reopenable):
     def read(self, image: ImageLike) -> list[Label]:
         """The five likeliest classes of a file, encoded bytes or an array; best first."""
         chances = softmax(self._engine.run(as_square(load_image(image), self._side)).ravel())
-        best = np.argsort(-chances, kind="stable")[:_MOST_LABELS]
+        best = np.argsort(-chances, kind="stable")[:MOST_LABELS]
         return [Label(self.classes[index], round(float(chances[index]), 4)) for index in best]

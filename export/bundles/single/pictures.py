@@ -11,9 +11,10 @@ import numpy as np
 
 from bitlens.edge.scanning import Brightening
 from bitlens.export.bundles.single.quads import projected
-from bitlens.export.bundles.single.tracing import Tensor, branch, joined, op
+from bitlens.export.bundles.single.tracing import Shapes, Tensor, branch, joined, op
 from bitlens.export.graph import INPUT, Conv, Graph
 
+ANY_PICTURE: Shapes = {INPUT: ("height", "width", 3)}
 TO_PLANES, TO_PICTURE = (0, 3, 1, 2), (0, 2, 3, 1)
 LUMA = np.array([0.299, 0.587, 0.114])
 
@@ -42,7 +43,9 @@ def shrunk(picture: Tensor, size: Tensor) -> Tensor:
     """As `edge.geometry.resample`: by way of twice the size, if that is smaller than the picture."""
     is_far = (size * 3 < size_of(picture)).all()
     (doubled,) = branch(
-        is_far, lambda: [resized(resized(picture, op.Round(size) * 2), size)], lambda: [resized(picture, size)]
+        is_far,
+        lambda: [resized(resized(picture, op.Round(size) * 2), size)],
+        lambda: [resized(picture, size)],
     )
     return doubled
 
@@ -59,7 +62,9 @@ def halvings_for(scale: Tensor) -> Tensor:
     return op.Pow(2.0, depth)
 
 
-def surroundings(picture: Tensor, low: Tensor, high: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
+def surroundings(
+    picture: Tensor, low: Tensor, high: Tensor, factor: Tensor
+) -> tuple[Tensor, Tensor]:
     """The box between two points, as planes that are `factor` times smaller.
 
     With them comes the matrix from the picture's (x, y, 1) to the coordinates of `sampled`.
@@ -87,6 +92,12 @@ def sampled(planes: Tensor, grid: Tensor, matrix: Tensor, height: int, outside: 
     """What lies at a grid's points. `outside` is `zeros` or `border`."""
     points = projected(grid, matrix).reshape(1, height, -1, 2)
     return op.GridSample(planes, points, padding_mode=outside)
+
+
+def averaged(planes: Tensor, times: int) -> Tensor:
+    """This many times smaller."""
+    window = {"kernel_shape": [times] * 2, "strides": [times] * 2}
+    return op.AveragePool(planes, **window) if times > 1 else planes
 
 
 def grey(planes: Tensor, weights: np.ndarray | Tensor = LUMA) -> Tensor:

@@ -55,7 +55,9 @@ def within(quad: Tensor, fractions: np.ndarray) -> Tensor:
 
 def overlaps(first: Tensor, second: Tensor) -> Tensor:
     """`edge.geometry.overlap` of quads along any leading axes, which are broadcast."""
-    (low, high), (start, end) = ([x.reduced(y, -2) for y in ("Min", "Max")] for x in (first, second))
+    (low, high), (start, end) = (
+        [x.reduced(y, -2) for y in ("Min", "Max")] for x in (first, second)
+    )
     shared = op.Relu(op.Min(high, end) - op.Max(low, start)).reduced("Prod", -1)
     areas = ((b - a).reduced("Prod", -1) for a, b in ((low, high), (start, end)))
     return shared / op.Max(op.Min(*areas), 1e-6)

@@ -18,6 +18,7 @@ from onnx import helper, numpy_helper
 from bitlens.export.formats.onnx_writer import write_onnx
 from bitlens.export.graph import INPUT, Graph
 
+FORMAT = 1
 _OPSET, _IR_VERSION = 16, 8  # the first with GridSample
 # A subgraph is handed each outer constant on every run, so small ones are written again in it.
 _MOST_LOCAL_BYTES = 64
@@ -160,7 +161,9 @@ def repeat(
     """The last state. `body(index, *state)` gives whether to go on, and then the new state."""
     first = [*map(constant, state)]
     with _inner_scope() as scope:
-        given = [Tensor(_name(), np.dtype(x)) for x in (np.int64, np.bool_, *(x.dtype for x in first))]
+        given = [
+            Tensor(_name(), np.dtype(x)) for x in (np.int64, np.bool_, *(x.dtype for x in first))
+        ]
         results = _own(body(given[0], *given[2:]), scope)
     graph = _graph(scope, given, results)
     for scalar in graph.input[:2]:
@@ -199,7 +202,9 @@ def traced(
     scope.nodes += [helper.make_node("Identity", [x.name], [name]) for name, x in results.items()]
     graph = _graph(scope, [source], [Tensor(name, x.dtype) for name, x in results.items()], shapes)
     versions = {"ir_version": _IR_VERSION, "opset_imports": [helper.make_opsetid("", _OPSET)]}
-    return helper.make_model(graph, producer_name="bitlens", **versions).SerializeToString()
+    return helper.make_model(
+        graph, producer_name="bitlens", model_version=FORMAT, **versions
+    ).SerializeToString()
 
 
 def _name() -> str:
@@ -243,7 +248,10 @@ def _graph(
     scope: _Scope, inputs: list[Tensor], outputs: list[Tensor], shapes: Shapes | None = None
 ) -> onnx.GraphProto:
     described = (
-        [helper.make_tensor_value_info(x.name, _onnx_type(x.dtype), (shapes or {}).get(x.name)) for x in side]
+        [
+            helper.make_tensor_value_info(x.name, _onnx_type(x.dtype), (shapes or {}).get(x.name))
+            for x in side
+        ]
         for side in (inputs, outputs)
     )
     return helper.make_graph(scope.nodes, "bitlens", *described, [*scope.constants.values()])

@@ -59,16 +59,22 @@ class Finder:
         scale = op.Min(scale, math.sqrt(scanning._MOST_PIXELS) / side)
 
         def one_level(_: Tensor, scale: Tensor, level: Tensor, found: Tensor) -> list[Tensor]:
-            shown = pictures.padded(pictures.brightened(level, settings.brightening), settings.stride)
+            shown = pictures.padded(
+                pictures.brightened(level, settings.brightening), settings.stride
+            )
             cells = network(self._graph, shown)[0]
             places = op.NonZero(cells.take(SCORE, 2) > settings.least_logit).transpose(1, 0)
             (reports,) = branch(
                 op.Size(places) > 0,
-                lambda: [joined(self._reports(cells, places, size / pictures.size_of(level)), found)],
+                lambda: [
+                    joined(self._reports(cells, places, size / pictures.size_of(level)), found)
+                ],
                 lambda: [found],
             )
             goes_on, smaller = scale > last_scale, scale / scan.step
-            (rest,) = branch(goes_on, lambda: [pictures.shrunk(level, size * smaller)], lambda: [level])
+            (rest,) = branch(
+                goes_on, lambda: [pictures.shrunk(level, size * smaller)], lambda: [level]
+            )
             return [goes_on, smaller, rest, reports]
 
         first = pictures.resized(picture, size * scale)
@@ -95,12 +101,16 @@ class Finder:
 
         def again(_: Tensor, last: Tensor, was_steep: Tensor) -> list[Tensor]:
             quad = quad_of(last)
-            is_large = quads.length(ACROSS @ quad) >= finder._LEAST_SHARE * settings.close_look_plate
+            is_large = (
+                quads.length(ACROSS @ quad) >= finder._LEAST_SHARE * settings.close_look_plate
+            )
             (seen,) = branch(is_large, lambda: [self._look(picture, quad)], lambda: [self.nothing])
             is_doubted, new = seen[SCORE] < settings.doubtful_score, quad_of(seen)
             steep = _is_steep(new)
             allowed = op.Where(steep, settings.settled_steep_move, settings.settled_move)
-            has_moved = quads.length(new - quad).reduced("Max") >= allowed * quads.length(ACROSS @ new)
+            has_moved = quads.length(new - quad).reduced("Max") >= allowed * quads.length(
+                ACROSS @ new
+            )
             return [has_moved & ~is_doubted, op.Where(is_doubted & was_steep, last, seen), steep]
 
         return repeat(finder._MOST_LOOKS, again, rough, False)[0]
@@ -118,7 +128,9 @@ class Finder:
         # The plate should be in the middle half. Cells further out may belong to its neighbours.
         rows, columns = height // settings.stride, width // settings.stride
         middle = np.mgrid[rows // 4 : rows // 4 * 3, columns // 4 : columns // 4 * 3].reshape(2, -1)
-        cells = network(self._graph, shown).reshape(-1, self.channels)[middle[0] * columns + middle[1]]
+        cells = network(self._graph, shown).reshape(-1, self.channels)[
+            middle[0] * columns + middle[1]
+        ]
         chances = op.Sigmoid(cells.take(SCORE, 1))
         best = chances.reduced("Max", keep=True)
         weights = op.Where(chances > best / 2, chances * chances, 0)
@@ -127,7 +139,9 @@ class Finder:
         fractions = (quad_of(values) * settings.offset_unit + centre) / [width, height]
         seen = _snapped(quads.projected(joined(fractions, np.ones((4, 1)), axis=1), to_frame))
         is_there = (best > 1 / (1 + math.exp(-settings.least_logit))) & is_well_formed(seen)
-        return op.Where(is_there, joined(best, seen.reshape(8), values[CORNERS.stop :]), self.nothing)
+        return op.Where(
+            is_there, joined(best, seen.reshape(8), values[CORNERS.stop :]), self.nothing
+        )
 
     def _view(self, quad: Tensor) -> tuple[Tensor, Tensor]:
         """The homography from fractions of the close view, and one of its pixels in the picture's."""

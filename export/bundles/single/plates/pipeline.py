@@ -34,13 +34,12 @@ _CHANCE, _CONFIDENCE, _KIND, _QUAD, _TEXT = 0, 1, 2, slice(3, 11), slice(11, Non
 def write_plates(model: Model) -> bytes:
     reading = _Reading(model)
     shapes = {
-        "image": ("height", "width", 3),
         "text": ("plates", reading.styles.grammar.longest),
         "confidence": ("plates",),
         "corners": ("plates", 4, 2),
         "kind": ("plates", code_points(reading.styles.kinds).shape[1]),
     }
-    return traced(reading.read, shapes)
+    return traced(reading.read, pictures.ANY_PICTURE | shapes)
 
 
 class _Reading:
@@ -54,9 +53,13 @@ class _Reading:
         picture = op.Unsqueeze(image, [0])
         size, reports = pictures.size_of(picture), self._finder.scan(picture)
         aspect, (flattest, tallest) = size[0] / size[1], geometry._CROP_ASPECTS[::-1]
-        could_be_crop = (size[0] >= geometry._LEAST_CROP_WIDTH) & (aspect > tallest) & (aspect < flattest)
+        could_be_crop = (
+            (size[0] >= geometry._LEAST_CROP_WIDTH) & (aspect > tallest) & (aspect < flattest)
+        )
 
-        def next_place(_: Tensor, scores: Tensor, long_shots: Tensor, plates: Tensor) -> list[Tensor]:
+        def next_place(
+            _: Tensor, scores: Tensor, long_shots: Tensor, plates: Tensor
+        ) -> list[Tensor]:
             is_rough = self._has_more(scores, long_shots, plates)
 
             def examined() -> list[Tensor]:
@@ -99,7 +102,10 @@ class _Reading:
             # Where the two looks disagree, let it be read.
             unscored = rough * (1 + self._finder.nothing)
             candidate = op.Where((seen[SCORE] < 0) & is_first_choice, unscored, seen)
-            score, least = candidate[SCORE], op.Where(has_plates, pipeline._LEAST_FURTHER_SCORE, 0.0)
+            score, least = (
+                candidate[SCORE],
+                op.Where(has_plates, pipeline._LEAST_FURTHER_SCORE, 0.0),
+            )
             is_worth_reading = (score >= least) & ~_is_read(candidate, plates)
             return [candidate, is_worth_reading, is_doubted & (score < doubtful)]
 
@@ -127,7 +133,9 @@ class _Reading:
             is_contradicted = styles.has_another_colours_length(text, colour) | is_cut_off
             confidence = op.Where(is_contradicted, op.Min(chance, CONTRADICTED), chance)
             parts = chance, confidence, styles.kind_of(fitting, foldings, colour), quad, text
-            return [joined(plates, joined(*(x.to(np.float32).reshape(1, -1) for x in parts), axis=1))]
+            return [
+                joined(plates, joined(*(x.to(np.float32).reshape(1, -1) for x in parts), axis=1))
+            ]
 
         least = op.Where(is_doubted, settings.least_doubtful_confidence, settings.least_confidence)
         return branch(chance >= least, with_one_more, lambda: [plates])[0]

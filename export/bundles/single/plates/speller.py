@@ -115,8 +115,12 @@ class Speller:
             totals = are_same @ chances
             best = totals.reduced("Max") / count
             mean_whole = op.Pow(wholes.reduced("Prod"), 1 / count)
-            hopeless = op.Where(is_doubtful, speller._UNLIKELY, op.Min(count - 1, speller._HOPELESS))
-            is_settled = (best > speller._SETTLED) & (best * mean_whole > speller._SETTLED_AND_WHOLE)
+            hopeless = op.Where(
+                is_doubtful, speller._UNLIKELY, op.Min(count - 1, speller._HOPELESS)
+            )
+            is_settled = (best > speller._SETTLED) & (
+                best * mean_whole > speller._SETTLED_AND_WHOLE
+            )
             goes_on = (best >= hopeless) & ~is_settled
             return [goes_on, texts, chances, wholes, texts[totals.argmax()], best, mean_whole]
 
@@ -124,7 +128,10 @@ class Speller:
         first = np.zeros((0, longest), np.int64), none, none, np.zeros(longest, np.int64), 0.0, 0.0
         *_, wholes, text, best, mean_whole = repeat(len(views), next_view, *first)
         could_be_longer = self._grammar.styles_of(text)[1].any()
-        return [text, op.Min(best, 1) * op.Where(could_be_longer, wholes.reduced("Min"), mean_whole)]
+        return [
+            text,
+            op.Min(best, 1) * op.Where(could_be_longer, wholes.reduced("Min"), mean_whole),
+        ]
 
     def _despite_covers(
         self, area: _Area, candidate: Tensor, text: Tensor, chance: Tensor, folding: Tensor
@@ -134,7 +141,9 @@ class Speller:
         size, layout = quads.quad_size(quad), self._styles.layout_of(fitting, folding)
         is_flat = size[0] > size[1] * constant(self._styles.aspects)[layout]
         has_room = quads.within(quad, speller._FURTHER_UP).take(1, 1).reduced("Min") >= 0
-        is_grey = op.Equal(self._styles.colour_of(candidate), len(finder_map.colour_classes(self._region)) - 1)
+        is_grey = op.Equal(
+            self._styles.colour_of(candidate), len(finder_map.colour_classes(self._region)) - 1
+        )
         wanted = is_grey & longer.any(), (chance < speller._BEYOND_DOUBT) & is_flat & has_room
         views = _matrices(speller._FURTHER_RIGHT, speller._FURTHER_UP)
 
@@ -152,13 +161,15 @@ class Speller:
         def cut(times: int) -> list[Tensor]:
             grid, matrix = self._grids(times)[folding], view @ area.to_planes
             planes = pictures.sampled(area.planes, grid, matrix, times * self._height, "border")
-            window = {"kernel_shape": [times] * 2, "strides": [times] * 2}
-            return [op.AveragePool(planes, **window) if times > 1 else planes]
+            return [pictures.averaged(planes, times)]
 
         # The pixels of the plate that one of the strip spans, in each folding's last row.
         spans = [(x.box[2] - x.box[0]) / x.share for *_, x in self._region.foldings.values()]
         is_wide = area.width * constant(spans)[folding] > OVERSAMPLED * self._width
-        (planes,), contrast = branch(is_wide, lambda: cut(2), lambda: cut(1)), self._settings.contrast
+        (planes,), contrast = (
+            branch(is_wide, lambda: cut(2), lambda: cut(1)),
+            self._settings.contrast,
+        )
         centred = planes - planes.reduced("Mean")
         deviation = centred.reduced("L2") / (self._height * self._width) ** 0.5
         even = centred * (contrast.deviation / op.Max(deviation, contrast.least_deviation))
