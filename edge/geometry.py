@@ -84,14 +84,27 @@ class Pyramid:
     """An image and its halvings, each made when it is first needed."""
 
     def __init__(self, image: np.ndarray) -> None:
-        self.image, self._levels = image, [image]
+        self.size = image.shape[1], image.shape[0]
+        self._start_from(image, 0)
+
+    def _start_from(self, image: np.ndarray, depth: int) -> None:
+        # The finest level that is at hand. Only a draft's is less than the whole size.
+        self.image, self.depth, self.scale, self._levels = image, depth, 0.5**depth, [image]
+
+    @staticmethod
+    def depth_for(scale: float) -> int:
+        return max(0, int(-math.log2(scale) + 1e-6))
+
+    def sharpen(self, scale: float) -> bool:
+        """Bring a level of at least this scale to hand. Returns whether there was one to bring."""
+        return False
 
     def level(self, scale: float) -> tuple[np.ndarray, float]:
-        """The smallest halving that is no smaller than this scale, and its own scale."""
-        depth = max(0, int(-math.log2(scale) + 1e-6))
-        while len(self._levels) <= depth:
+        """The smallest halving at hand that is no smaller than this scale, and its own scale."""
+        halvings = max(0, self.depth_for(scale) - self.depth)
+        while len(self._levels) <= halvings:
             self._levels.append(halve(self._levels[-1]))
-        return self._levels[depth], 0.5**depth
+        return self._levels[halvings], self.scale * 0.5**halvings
 
     def cut(self, quad: np.ndarray, width: int, height: int) -> np.ndarray:
         """A quad of any size as an upright rectangle, from a level that will not alias much."""

@@ -42,10 +42,11 @@ class Scan(Struct, frozen=True):
 
         Each comes with the source pixels that one of its pixels spans.
         """
-        area = frame.image.shape[0] * frame.image.shape[1]
+        area = math.prod(frame.size)
         scale = min(max(math.sqrt(self.pixels / area), self.smallest_scale), self.largest_scale)
         scale = min(scale, math.sqrt(_MOST_PIXELS / area))
         while True:
+            frame.sharpen(scale)
             level, level_scale = frame.level(scale)
             if (factor := scale / level_scale) < 1 and min(level.shape[:2]) > 1:
                 level = cv2.resize(level, None, fx=factor, fy=factor)

@@ -2,10 +2,12 @@
 
 import click
 
-from benchmarks.camera import serving, watching
+from benchmarks.camera import files, serving, watching, ways_in
 
 main = click.Group(
     commands=[
+        files.files,
+        ways_in.ways_in,
         watching.videos,
         watching.passing,
         watching.cpu,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -18,13 +18,20 @@ from bitlens.edge.geometry import image_quad
 from bitlens.edge.parallel import in_order
 from bitlens.edge.pipelines import as_record
 from bitlens.edge.sources.cameras import camera_opener, public_name
-from bitlens.edge.sources.images import save_image
+from bitlens.edge.sources.images import ImageLike, load_image, save_image
 from bitlens.edge.sources.reading import Frame, Source, expand, frames, is_video
 from bitlens.edge.tasks import TASKS
 
 # Gives more pictures to save beside each drawn one, by name.
 Explain = Callable[[np.ndarray], dict[str, np.ndarray]]
 _Job = tuple[Source, Frame | InputError | None]
+
+
+class _Outcome(NamedTuple):
+    source: str
+    frame: int | None  # None for a still
+    image: np.ndarray | None  # a still's is decoded only to be drawn
+    results: Sequence[Any]
 
 
 class PictureFolder:
@@ -75,7 +82,7 @@ def run_batch(
     workers = _share_threads(sources, options)
     pipeline = TASKS[task].pipeline.load()(**options)
 
-    def read(image: np.ndarray) -> Sequence[Any]:
+    def read(image: ImageLike) -> Sequence[Any]:
         return pipeline.read(image)[:most_results]
 
     explain = explainer(pipeline) if explainer else None
@@ -99,7 +106,7 @@ class _Batch:
     def __init__(
         self,
         name: str,
-        read: Callable[[np.ndarray], Sequence[Any]],
+        read: Callable[[ImageLike], Sequence[Any]],
         as_json: bool,
         draw: Path | None,
         explain: Explain | None,
@@ -143,34 +150,41 @@ class _Batch:
                 except InputError as error:
                     yield item, error
 
-    def _outcome(self, job: _Job) -> tuple[Source, tuple[Frame, Sequence[Any]] | InputError]:
+    def _outcome(self, job: _Job) -> tuple[Source, _Outcome | InputError]:
         source, frame = job
         if isinstance(frame, InputError):
             return source, frame
         try:
-            frame = frame or next(frames(source))
-            return source, (frame, self._read(frame.image))
+            if frame:
+                return source, _Outcome(
+                    frame.source, frame.index, frame.image, self._read(frame.image)
+                )
+            # A pipeline may not need all of a file decoded. A pipe can be read only once.
+            name = str(source)
+            still = name if os.path.isfile(name) else load_image(name)
+            image = load_image(still) if self._pictures else None
+            return source, _Outcome(name, None, image, self._read(still))
         except InputError as error:
             return source, error
 
-    def _handle(self, frame: Frame, results: Sequence[Any]) -> None:
+    def _handle(
+        self, source: str, frame: int | None, image: np.ndarray | None, results: Sequence[Any]
+    ) -> None:
         if self._as_json:
             found = [as_record(result) for result in results]
-            print_json({"source": frame.source, "frame": frame.index, self._name: found})
+            print_json({"source": source, "frame": frame or 0, self._name: found})
         else:
-            place = printable(frame.source) + ("" if frame.is_still else f", frame {frame.index}")
+            place = printable(source) + ("" if frame is None else f", frame {frame}")
             for result in results:
                 click.echo(f"{place}: {printable(result.caption)}")
-            if frame.is_still and not results:
+            if frame is None and not results:
                 click.echo(f"{place}: no {self._name}")
-        if self._pictures and (results or frame.is_still):
+        if self._pictures and image is not None and (results or frame is None):
             from bitlens.edge.drawing import annotate
 
-            picture = annotate(frame.image, marks_of(frame.image, results))
-            number = None if frame.is_still else frame.index
-            self._pictures.save(frame.source, picture, number)
-            for name, stage in (self._explain(frame.image) if self._explain else {}).items():
-                self._pictures.save(frame.source, stage, number, name)
+            self._pictures.save(source, annotate(image, marks_of(image, results)), frame)
+            for name, stage in (self._explain(image) if self._explain else {}).items():
+                self._pictures.save(source, stage, frame, name)
 
     def _report(self, source: Source, error: InputError) -> None:
         if self._as_json:

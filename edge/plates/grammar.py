@@ -71,16 +71,16 @@ class Grammar:
         }
 
     def _steps(self, chances: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
-        if chances.max(axis=1).prod() < _LEAST_CHANCE / 4:
+        flat, classes, alphabet = chances.ravel(), chances.shape[1], self._region.alphabet
+        likely = (flat > _LEAST_CHANCE).nonzero()[0]
+        is_muddled = len(likely) > 3 * len(chances)
+        if is_muddled and chances.max(axis=1).prod() < _LEAST_CHANCE / 4:
             return [(0.0, [])]  # even the best path is noise, and noise is slow to search
         options: dict[int, list[tuple[str, float]]] = defaultdict(list)
-        alphabet = self._region.alphabet
-        symbols = chances[:, BLANK + 1 : len(alphabet) + 1]
-        likely = (symbols > _LEAST_CHANCE).nonzero()
-        for step, index, chance in zip(
-            *(x.tolist() for x in (*likely, symbols[likely])), strict=True
-        ):
-            options[step].append((alphabet[index], chance))
+        for place, chance in zip(likely.tolist(), flat[likely].tolist(), strict=True):
+            step, symbol = divmod(place, classes)
+            if BLANK < symbol <= len(alphabet):
+                options[step].append((alphabet[symbol - 1], chance))
         blanks = chances[:, BLANK].tolist()
         steps, blank_run = list[tuple[float, list[tuple[str, float]]]](), 1.0
         for step, blank_chance in enumerate(blanks):

@@ -15,6 +15,7 @@ from bitlens.edge.plates.default.pipeline import FindAndSpell
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SAME_PLACE, Pipeline, Sighting
 from bitlens.edge.runtime.model import DEFAULT, Model
+from bitlens.edge.sources.drafts import load_pyramid
 from bitlens.edge.sources.images import ImageLike, load_image
 from bitlens.edge.suppression import grouped
 
@@ -54,6 +55,9 @@ class PlateReader(Reopenable):
 
     def read(self, image: ImageLike) -> list[Plate]:
         """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
+        if isinstance(self.pipeline, FindAndSpell):
+            frame = load_pyramid(image)
+            return self._plates(self.pipeline.read_frame(frame), frame.size[::-1])
         picture = load_image(image)
         return self._plates(self.pipeline.read(picture), picture.shape)
 

@@ -32,17 +32,48 @@ _TRANSPOSED = (5, 6, 7, 8)  # EXIF orientations
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # which follow, as OpenCV's codes
 
 
+class Jpeg:
+    """One that is still to be decoded, which is quicker at a fraction of its size."""
+
+    def __init__(self, picture: Image.Image, content: bytes, name: str) -> None:
+        self.content, self._name, self._stored_size = content, name, picture.size
+        self._orientation = picture.getexif().get(_ORIENTATION_TAG, 1)
+        self.size = picture.size[::-1] if self._orientation in _TRANSPOSED else picture.size
+
+    def decode(self, halvings: int = 0) -> np.ndarray:
+        """The same pixels as Pillow's, three times as fast. A flawed file is left to Pillow, which
+        tells a camera's stray bytes from a truncation."""
+        width, height = (-(-side >> halvings) for side in self._stored_size)
+        size = {"min_width": width, "min_height": height} if halvings else {}
+        try:
+            pixels = simplejpeg.decode_jpeg(self.content, "BGR", **size)
+        except ValueError:
+            with _opened(_in_memory(self.content), self._name) as picture:
+                pixels = _to_bgr(picture)
+        if pixels.shape[:2] != (height, width):
+            pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+        return _upright(pixels, self._orientation)
+
+
 def load_image(image: ImageLike) -> np.ndarray:
     """An upright, contiguous height × width × 3 uint8 array in BGR order."""
+    picture = open_picture(image)
+    return picture.decode() if isinstance(picture, Jpeg) else picture
+
+
+def open_picture(image: ImageLike) -> np.ndarray | Jpeg:
+    """As `load_image`, but a JPEG's decoding is left to the caller."""
     if isinstance(image, np.ndarray):
         return _from_array(image)
     if isinstance(image, bytes | bytearray | memoryview):
-        return _decode(_in_memory(image), _BYTES_NAME)
+        return _from_file(_in_memory(image), _BYTES_NAME)
     if not isinstance(image, str | os.PathLike):
         raise InputError(f"expected a path, bytes or a NumPy array, not {type(image).__name__}")
     try:
         with open(image, "rb") as file:
-            return _decode(file if file.seekable() else _in_memory(file.read()), os.fspath(image))
+            return _from_file(
+                file if file.seekable() else _in_memory(file.read()), os.fspath(image)
+            )
     except OSError as error:
         raise InputError(f"{os.fspath(image)}: {one_line(error)}") from error
 
@@ -86,11 +117,12 @@ def _check_size(width: int, height: int, name: str) -> None:
         )
 
 
-def _decode(file: io.BufferedReader, name: str) -> np.ndarray:
+def _from_file(file: io.BufferedReader, name: str) -> np.ndarray | Jpeg:
     with _opened(file, name) as picture:
-        pixels = _plain_jpeg(picture, file)
-        pixels = _to_bgr(picture) if pixels is None else pixels
-        return _upright(pixels, picture.getexif().get(_ORIENTATION_TAG, 1))
+        if picture.format in ("JPEG", "MPO") and picture.mode != "CMYK":
+            file.seek(0)
+            return Jpeg(picture, file.read(), name)
+        return _upright(_to_bgr(picture), picture.getexif().get(_ORIENTATION_TAG, 1))
 
 
 @contextmanager
@@ -120,18 +152,6 @@ def _open(file: io.BufferedReader, header: bytes) -> Image.Image:
         pillow_heif.register_heif_opener()
         return Image.open(file, formats=["HEIF"])
     return Image.open(file, formats=_FORMATS)
-
-
-def _plain_jpeg(picture: Image.Image, file: io.BufferedReader) -> np.ndarray | None:
-    """The same pixels as Pillow's, three times as fast. A flawed file is left to Pillow, which
-    tells a camera's stray bytes from a truncation."""
-    if picture.format not in ("JPEG", "MPO") or picture.mode == "CMYK":
-        return None
-    file.seek(0)
-    try:
-        return simplejpeg.decode_jpeg(file.read(), "BGR")
-    except ValueError:
-        return None
 
 
 def _to_bgr(picture: Image.Image) -> np.ndarray:

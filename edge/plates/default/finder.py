@@ -32,7 +32,7 @@ class Finder:
 
     def scan(self, frame: Pyramid) -> Iterator[Candidate]:
         """Rough places that may be plates, likeliest first. Stopping early saves work."""
-        settings, (height, width) = self._settings, frame.image.shape[:2]
+        settings, (width, height) = self._settings, frame.size
         # At this scale even a plate that fills the frame is small enough to find.
         last_scale = settings.last_scan_plate / min(width, 5 * height)
         reports: list[_Report] = []
@@ -68,11 +68,10 @@ class Finder:
         # The plate should be in the middle half. Cells further out may belong to its neighbours.
         top, left = cells.shape[0] // 4, cells.shape[1] // 4
         middle = cells[top : 3 * top, left : 3 * left]
-        if middle[:, :, SCORE].max() < settings.least_logit:
+        if (best := max(map(max, middle[:, :, SCORE].tolist()))) < settings.least_logit:
             return None
-        reports = fired(middle, -math.inf, top, left)
-        least = reports[0].chance / 2
-        cell = blended([*itertools.takewhile(lambda x: x.chance > least, reports)])
+        at_half_its_chance = -math.log(1 + 2 * math.exp(-best))
+        cell = blended(fired(middle, at_half_its_chance, top, left))
         seen = self._decoder.candidate(cell, view.in_frame(self._decoder.corners(cell)))
         return seen if seen.is_well_formed else None
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from bitlens.edge.runtime.engines import Engine, softmax
 from bitlens.edge.runtime.metadata import InputSize
 
 _SETTLED, _SETTLED_AND_WHOLE = 0.95, 0.93  # a read this likely needs no other view
-_HOPELESS, _UNLIKELY = 0.01, 0.1  # the second is for a place that the finder doubts
+HOPELESS, _UNLIKELY = 0.01, 0.1  # the second is for a place that the finder doubts
 # Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
 _OTHER_VIEWS = (
     box_quad(-0.035, -0.06, 1.01, 1.06),
@@ -45,29 +45,35 @@ class Speller:
         self._grammar = Grammar(region)
 
     def spell(
-        self, image: np.ndarray, candidate: Candidate, is_further: bool = False
+        self,
+        image: np.ndarray,
+        candidate: Candidate,
+        is_further: bool = False,
+        at_a_glance: bool = False,
     ) -> Spelling | None:
         """The likeliest valid text, under each of the candidate's foldings in turn.
 
         A place beside a plate that has been found `is_further`. Most of those are signs.
+        `at_a_glance` tries no other cuts.
         """
         quad, settings = candidate.quad, self._settings
         is_doubtful = is_further or candidate.score < settings.doubtful_score
         image, quad = denoised(image, quad, settings.brightening.dark_mean) or (image, quad)
+        views = () if at_a_glance else _OTHER_VIEWS
         best, tried = None, []
         for folding in candidate.foldings:
             if (rows := self._region.foldings[folding]) in tried:
                 continue
             tried.append(rows)
-            spelling = self._spell_as(image, quad, folding, is_doubtful)
+            spelling = self._spell_as(image, quad, folding, is_doubtful, views)
             if spelling and (best is None or spelling.chance > best.chance):
                 best = spelling
             if best and best.chance > 0.5:
                 break
         if best is None or best.chance < SURE:
             return best
-        views = self._views_of_covers(best, quad, candidate.colour)
-        wholes = [self._read(image, view, best.folding)[1] for view in views]
+        wider = self._views_of_covers(best, quad, candidate.colour)
+        wholes = [self._read(image, view, best.folding)[1] for view in wider]
         return replace(best, chance=max(CONTRADICTED, min([best.chance, *wholes])))
 
     def _views_of_covers(
@@ -89,13 +95,18 @@ class Speller:
         return self._engine.run(strip).reshape(-1, len(self._settings.alphabet) + 1)
 
     def _spell_as(
-        self, image: np.ndarray, quad: np.ndarray, folding: str, is_doubtful: bool
+        self,
+        image: np.ndarray,
+        quad: np.ndarray,
+        folding: str,
+        is_doubtful: bool,
+        views: Iterable[np.ndarray],
     ) -> Spelling | None:
         spellings, whole = self._read(image, quad, folding)
         chances, wholes = Counter(spellings), [whole]
-        for view in _OTHER_VIEWS:
+        for view in views:
             best = max(chances.values(), default=0) / len(wholes)
-            is_hopeless = best < _UNLIKELY if is_doubtful else best < _HOPELESS and wholes[1:]
+            is_hopeless = best < _UNLIKELY if is_doubtful else best < HOPELESS and wholes[1:]
             if is_hopeless or (best > _SETTLED and best * _mean(wholes) > _SETTLED_AND_WHOLE):
                 break
             spellings, whole = self._read(image, within(quad, view), folding)
