@@ -107,8 +107,8 @@ def files(data: Path, peer: str | None, engine: str) -> None:
     )
     for name, images, condition in (
         ("ccpd", base, None),
-        ("1080p", wild, enlarged),
-        ("1080p, small", wild, small),
-        ("close-up", wild[::3], close_up),
+        ("1080p", wild[::2], enlarged),
+        ("1080p, small", wild[::3], small),
+        ("close-up", wild[::6], close_up),
     ):
         print_figures(name, compare(reader, jpegs(images, condition), other))

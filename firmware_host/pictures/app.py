@@ -5,11 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import prometheus_client
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import create_model
 from starlette.types import ASGIApp
 
 from bitlens.edge.errors import import_extra
@@ -69,13 +69,13 @@ def _add_pipeline(app: FastAPI, task: str, is_open: bool) -> None:
         return await desk_of(request).answer(request, task, describe)
 
     entry = TASKS[task]
-    result = entry.pipeline.beside(entry.result).load()
-    fields: dict[str, Any] = {task: (list[result], ...)}  # type: ignore[valid-type]
+    result = msgspec.json.schema(entry.pipeline.beside(entry.result).load())["$defs"][entry.result]
+    schema = {"type": "object", "properties": {task: {"type": "array", "items": result}}}
     app.post(
         f"/v1/{task}",
         tags=["Pipelines"],
         summary=entry.pipeline.summary,
-        response_model=create_model(task.title(), **fields),
+        responses={200: {"content": {"application/json": {"schema": schema}}}},
         openapi_extra=TAKES_A_PICTURE,
         include_in_schema=is_open,
     )(read)
@@ -98,7 +98,8 @@ def make_app(
         app.include_router(routes)
     app.add_exception_handler(Refusal, _refuse)
     specification = app.openapi()
-    specification["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    schemes = {"token": {"type": "http", "scheme": "bearer"}}
+    specification.setdefault("components", {})["securitySchemes"] = schemes
     swagger = import_extra("fastapi_offline", "serve").__name__  # so the page asks no other host
     app.mount("/swagger", StaticFiles(packages=[(swagger, "static")]))
     app.mount("/static", StaticFiles(directory=_STATIC))
