@@ -59,8 +59,8 @@ def _oldest(folder: Path, wheel: Path) -> Command:
     return _native(folder, "3.10", *options, wheel, *floors)
 
 
-def _emulated(folder: Path, wheel: Path) -> Command:
-    """Debian's arm64 Python on a Cortex-A72, which is a Raspberry Pi 4's core."""
+def emulated(folder: Path, requirement: str, core: str = "cortex-a72") -> Command:
+    """Debian's arm64 Python. The Cortex-A72 is a Raspberry Pi 4's core."""
     root, apt, python = folder / "root", folder / "apt", "python3.11"
     if not (root / "proc/cpuinfo").exists():
         for part in ("lists/partial", "archives/partial"):
@@ -79,23 +79,20 @@ def _emulated(folder: Path, wheel: Path) -> Command:
     target = root / f"usr/local/lib/{python}/dist-packages"
     platforms = [f"--platform=manylinux{tag}_aarch64" for tag in _MANYLINUX]
     options = ["--only-binary=:all:", "--python-version=3.11", "--upgrade", f"--target={target}"]
-    _run(sys.executable, "-m", "pip", "install", *platforms, *options, f"{wheel}[tflite]")
-    return [
-        "qemu-aarch64-static",
-        "-cpu",
-        "cortex-a72",
-        "-L",
-        root,
-        root / "usr/bin" / python,
-        "-I",
-    ]
+    _run(sys.executable, "-m", "pip", "install", *platforms, *options, requirement)
+    return ["qemu-aarch64-static", "-cpu", core, "-L", root, root / "usr/bin" / python, "-I"]
+
+
+def built_wheel(folder: Path) -> Path:
+    _run(sys.executable, "-m", "pip", "wheel", "--no-deps", _PROJECT, "-w", folder)
+    return max(folder.glob("bitlens-*.whl"), key=lambda path: path.stat().st_mtime)
 
 
 _PLATFORMS: dict[str, Callable[[Path, Path], Command]] = {
     "python3.10": lambda folder, wheel: _native(folder, "3.10", f"{wheel}[tflite]"),
     "python3.13": lambda folder, wheel: _native(folder, "3.13", f"{wheel}[tflite]"),
     "oldest": _oldest,
-    "aarch64": _emulated,
+    "aarch64": lambda folder, wheel: emulated(folder, f"{wheel}[tflite]"),
 }
 
 
@@ -113,8 +110,7 @@ def _pictures(folder: Path, task: str, count: int) -> Path:
 @click.option("--count", type=click.IntRange(1), default=20, help="Generated pictures a task.")
 def main(folder: Path, only: tuple[str, ...], models: tuple[str, ...], count: int) -> None:
     """Build the wheel, and run every pipeline on each platform. FOLDER keeps the downloads."""
-    _run(sys.executable, "-m", "pip", "wheel", "--no-deps", _PROJECT, "-w", folder)
-    wheel = max(folder.glob("bitlens-*.whl"), key=lambda path: path.stat().st_mtime)
+    wheel = built_wheel(folder)
     names = [*shipped_models(), *models]
     tasks = {name: Model(name).metadata.task for name in names}
     pictures = {task: _pictures(folder, task, count) for task in set(tasks.values())}

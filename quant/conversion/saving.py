@@ -18,7 +18,7 @@ from bitlens.quant.conversion.lowering import graph_of
 def save(module: nn.Module, folder: str | os.PathLike[str]) -> None:
     """Write what `quantize` returned, as it runs in evaluation mode, for `bitlens.Network`.
 
-    Both files are checked on their engines first. An earlier save in the folder is replaced.
+    Each file is checked on its engine first. An earlier save in the folder is replaced.
     """
     if not isinstance(module, KBitModule):
         raise InputError(
