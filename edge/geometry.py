@@ -15,7 +15,7 @@ def box_quad(left: float, top: float, right: float, bottom: float) -> np.ndarray
 
 
 UNIT_SQUARE = box_quad(0, 0, 1, 1)
-_LEAST_CROP_WIDTH, _CROP_ASPECTS = 30, (1.3, 6)
+LEAST_CROP_WIDTH, CROP_ASPECTS = 30, (1.3, 6)
 OVERSAMPLED = 1.5  # a quad that is this many times as wide as its cut is cut at twice the size
 
 
@@ -26,7 +26,7 @@ def image_quad(image: np.ndarray) -> np.ndarray:
 def could_be_crop(image: np.ndarray) -> bool:
     """Whether a picture has the shape of a plate that was cut out of another."""
     height, width = image.shape[:2]
-    return width >= _LEAST_CROP_WIDTH and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]
+    return width >= LEAST_CROP_WIDTH and CROP_ASPECTS[0] < width / height < CROP_ASPECTS[1]
 
 
 def quad_size(quad: np.ndarray) -> tuple[float, float]:

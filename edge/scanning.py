@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from bitlens.edge.geometry import Pyramid
 from bitlens.edge.runtime.metadata import Count, Positive
 
-_MOST_PIXELS = 520_000  # a 4K frame at the smallest scale
+MOST_PIXELS = 520_000  # a 4K frame at the smallest scale
 
 
 class Brightening(Struct, frozen=True):
@@ -44,7 +44,7 @@ class Scan(Struct, frozen=True):
         """
         area = math.prod(frame.size)
         scale = min(max(math.sqrt(self.pixels / area), self.smallest_scale), self.largest_scale)
-        scale = min(scale, math.sqrt(_MOST_PIXELS / area))
+        scale = min(scale, math.sqrt(MOST_PIXELS / area))
         while True:
             frame.sharpen(scale)
             level, level_scale = frame.level(scale)

@@ -23,8 +23,8 @@ STRIDE = 16  # input pixels a cell
 OFFSET_UNIT = 16.0  # input pixels for a corner output of 1
 SCORE = 0
 CORNERS = slice(1, 9)
-_LEAST_AREA = 30  # of a well-formed quad, in pixels
-_PLAUSIBLE = 4  # how far a folding's logit may lie behind the best
+LEAST_AREA = 30  # of a well-formed quad, in pixels
+PLAUSIBLE = 4  # how far a folding's logit may lie behind the best
 
 
 class MapSettings(Struct, frozen=True, kw_only=True):
@@ -74,7 +74,7 @@ class Candidate:
     @property
     def is_well_formed(self) -> bool:
         quad = self.quad
-        return cv2.isContourConvex(quad) and cv2.contourArea(quad, oriented=True) > _LEAST_AREA
+        return cv2.isContourConvex(quad) and cv2.contourArea(quad, oriented=True) > LEAST_AREA
 
 
 def as_quad(points: list[complex]) -> np.ndarray:
@@ -122,7 +122,7 @@ class CellDecoder:
         return Candidate(
             [*map(_snapped, points)],
             cell.chance,
-            {x: foldings[x] for x in ranked if foldings[x] > foldings[ranked[0]] - _PLAUSIBLE},
+            {x: foldings[x] for x in ranked if foldings[x] > foldings[ranked[0]] - PLAUSIBLE},
             self._colours[colours.index(max(colours))],
         )
 

@@ -12,7 +12,7 @@ BLANK = 0  # symbol i of the alphabet is class i + 1
 # allows it, so whatever chance it gets is lost to every text.
 HIDDEN = "?"
 _BEAM_WIDTH = 8
-_LEAST_CHANCE = 2e-3  # of a symbol or a prefix; less cannot change a result that is reported
+LEAST_CHANCE = 2e-3  # of a symbol or a prefix; less cannot change a result that is reported
 
 
 class Grammar:
@@ -51,7 +51,7 @@ class Grammar:
             for prefix, (after_blank, after_symbol) in beams.items():
                 either, allowed = after_blank + after_symbol, self._allowed[len(prefix)]
                 for shape, chance in options:
-                    if either * chance < _LEAST_CHANCE:
+                    if either * chance < LEAST_CHANCE:
                         continue
                     if repeats := prefix[-1:] == shape:
                         grown[prefix][1] += after_symbol * chance
@@ -59,7 +59,7 @@ class Grammar:
                         fitting[longer := prefix + shape] = patterns
                         ends = grown.setdefault(longer, [0.0, 0.0])
                         ends[1] += (after_blank if repeats else either) * chance
-            kept = [(x, ends) for x, ends in grown.items() if ends[0] + ends[1] > _LEAST_CHANCE]
+            kept = [(x, ends) for x, ends in grown.items() if ends[0] + ends[1] > LEAST_CHANCE]
             if len(kept) > _BEAM_WIDTH:
                 kept = sorted(kept, key=lambda beam: -sum(beam[1]))[:_BEAM_WIDTH]
             if not (beams := dict(kept)):
@@ -72,9 +72,9 @@ class Grammar:
 
     def _steps(self, chances: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
         flat, classes, alphabet = chances.ravel(), chances.shape[1], self._region.alphabet
-        likely = (flat > _LEAST_CHANCE).nonzero()[0]
+        likely = (flat > LEAST_CHANCE).nonzero()[0]
         is_muddled = len(likely) > 3 * len(chances)
-        if is_muddled and chances.max(axis=1).prod() < _LEAST_CHANCE / 4:
+        if is_muddled and chances.max(axis=1).prod() < LEAST_CHANCE / 4:
             return [(0.0, [])]  # even the best path is noise, and noise is slow to search
         options: dict[int, list[tuple[str, float]]] = defaultdict(list)
         for place, chance in zip(likely.tolist(), flat[likely].tolist(), strict=True):

@@ -10,10 +10,10 @@ from bitlens.edge.plates.default.settings import Settings
 from bitlens.edge.plates.finder_map import as_quad
 
 # The heights at which a plate is shown, for a width of 1. The second is a motorcycle's.
-_FLATTEST, _TALLEST = 16 / 72, 46 / 72
+FLATTEST, TALLEST = 16 / 72, 46 / 72
 # A plate is steep if one edge is this much longer than its opposite, or its ends lean this far.
-_TAPER, _LEAN = 1.25, 0.55
-_TOO_TALL = 1.15 * _TALLEST
+TAPER, LEAN = 1.25, 0.55
+TOO_TALL = 1.15 * TALLEST
 _FROM_CENTRES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 
 
@@ -27,8 +27,8 @@ def is_steep(points: list[complex]) -> bool:
     left, right = points[3] - points[0], points[2] - points[1]
     down = (left + right) / 2 / (across(points) or 1)
     shorter, longer = sorted((abs(left), abs(right)))
-    is_too_tall = down.imag > _TOO_TALL
-    return longer > _TAPER * shorter or abs(down.real) > _LEAN * down.imag or is_too_tall
+    is_too_tall = down.imag > TOO_TALL
+    return longer > TAPER * shorter or abs(down.real) > LEAN * down.imag or is_too_tall
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class View:
             rows = [step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]
             return cls(np.array([*rows, (0, 0, 1)]), 1 / abs(step), (width, height))
         ends = abs(points[3] - points[0]), abs(points[2] - points[1])
-        tall = min(max(min(ends) / abs(step), _FLATTEST * plate), _TALLEST * plate)
+        tall = min(max(min(ends) / abs(step), FLATTEST * plate), TALLEST * plate)
         left, top = (width - plate) / 2, (height - tall) / 2
         upright = box_quad(left, top, width - left, height - top)
         to_frame = cv2.getPerspectiveTransform(upright, as_quad(points))

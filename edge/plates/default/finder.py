@@ -17,11 +17,11 @@ from bitlens.edge.runtime.engines import Engine
 from bitlens.edge.scanning import padded
 from bitlens.edge.suppression import grouped
 
-_MOST_CANDIDATES = 100
-_MOST_LOOKS = 3
-_LONGEST_PLATE = 5  # in its heights
-_LEAST_SHARE = 0.1  # of the close look's width, below which a place is not worth enlarging
-_NEAR, _SAME_SIZE = (0.4, 0.2), (0.6, 1.67)  # in plate widths, for two reports of one plate
+MOST_CANDIDATES = 100
+MOST_LOOKS = 3
+LONGEST_PLATE = 5  # in its heights
+LEAST_SHARE = 0.1  # of the close look's width, below which a place is not worth enlarging
+NEAR, SAME_SIZE = (0.4, 0.2), (0.6, 1.67)  # in plate widths, for two reports of one plate
 _Report = tuple[Cell, list[complex]]  # with its corners in the frame
 
 
@@ -37,20 +37,20 @@ class Finder:
         """Rough places that may be plates, likeliest first. Stopping early saves work."""
         settings, (width, height) = self._settings, frame.size
         # At this scale even a plate that fills the frame is small enough to find.
-        last_scale = settings.last_scan_plate / min(width, _LONGEST_PLATE * height)
+        last_scale = settings.last_scan_plate / min(width, LONGEST_PLATE * height)
         reports: list[_Report] = []
         for level, ratio in settings.scan.levels(frame, last_scale):
             cells = self._engine.run(padded(settings.brightening(level), settings.stride))
             for cell in fired(cells, settings.least_logit):
                 reports.append((cell, [point * ratio for point in self._decoder.corners(cell)]))
         reports.sort(key=lambda report: -report[0].values[SCORE])
-        for group in itertools.islice(grouped(reports, _of_the_same_plate), _MOST_CANDIDATES):
+        for group in itertools.islice(grouped(reports, _of_the_same_plate), MOST_CANDIDATES):
             yield self._decoder.candidate(*group[0])
 
     def look_closely(self, frame: Pyramid, rough: Candidate) -> Candidate | None:
         """The plate at or near a rough place. It looks again while the answer keeps moving."""
         best, settings = None, self._settings
-        for _ in range(_MOST_LOOKS):
+        for _ in range(MOST_LOOKS):
             seen = self._look(frame, rough)
             if seen is None or self.doubts(seen):
                 return best or seen
@@ -64,7 +64,7 @@ class Finder:
 
     def _look(self, frame: Pyramid, rough: Candidate) -> Candidate | None:
         settings = self._settings
-        if abs(across(rough.points)) < _LEAST_SHARE * settings.close_look_plate:
+        if abs(across(rough.points)) < LEAST_SHARE * settings.close_look_plate:
             return None
         view = View.of(rough.points, is_steep(rough.points) and rough.is_well_formed, settings)
         cells = self._engine.run(settings.brightening(view.cut(frame)))
@@ -83,6 +83,6 @@ def _of_the_same_plate(best: _Report, others: list[_Report]) -> Iterator[bool]:
     span, centre = across(best[1]) or 1, sum(best[1])
     for _, points in others:
         apart = (sum(points) - centre) / 4 / span
-        is_near = abs(apart.real) < _NEAR[0] and abs(apart.imag) < _NEAR[1]
+        is_near = abs(apart.real) < NEAR[0] and abs(apart.imag) < NEAR[1]
         # A place of another size is kept: it may be the whole of a plate where this is a part.
-        yield is_near and _SAME_SIZE[0] < abs(across(points) / span) < _SAME_SIZE[1]
+        yield is_near and SAME_SIZE[0] < abs(across(points) / span) < SAME_SIZE[1]

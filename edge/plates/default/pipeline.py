@@ -23,7 +23,7 @@ from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SAME_PLACE, SURE, Sighting
 from bitlens.edge.runtime.model import Model
 
-_LONG_SHOTS = 3
+LONG_SHOTS = 3
 # In a draft, a plate this wide reads as well as in the whole picture. Down to the second width, a
 # read is kept if its first view is all but certain.
 _AMPLE_WIDTH, _LEAST_DRAFT_WIDTH = 128, 48
@@ -31,7 +31,7 @@ _LEAST_DRAFT_CHANCE, _LEAST_GLANCE_CHANCE = 0.5, 0.96
 _PLATE_LIKE = 0.75  # a close look's score. In drafts of training photos, true plates had over 0.85.
 _SURROUNDINGS = 0.8  # in plate widths: as far as a close look may see
 # Of a place, once a plate is found. In a crowd, the scan's may be less.
-_LEAST_FURTHER_SCORE = 0.45
+LEAST_FURTHER_SCORE = 0.45
 
 
 class FindAndSpell:
@@ -46,10 +46,10 @@ class FindAndSpell:
 
     def read_frame(self, frame: Pyramid) -> list[Sighting]:
         plates: list[Sighting] = []
-        long_shots, doubts = _LONG_SHOTS, self.finder.doubts
+        long_shots, doubts = LONG_SHOTS, self.finder.doubts
         for rough in self.finder.scan(frame):
             # Doubtful places are mostly false, so only a few may come to nothing.
-            if long_shots == 0 or (len(plates) == 1 and rough.score < _LEAST_FURTHER_SCORE):
+            if long_shots == 0 or (len(plates) == 1 and rough.score < LEAST_FURTHER_SCORE):
                 break
             if _is_read(rough, plates):
                 continue
@@ -75,7 +75,7 @@ class FindAndSpell:
         candidate = self.finder.look_closely(frame, rough)
         if not candidate and is_first_choice and rough.is_well_formed:
             candidate = replace(rough, score=0.0)  # the two looks disagree: let it be read
-        is_weak = plates and candidate and candidate.score < _LEAST_FURTHER_SCORE
+        is_weak = plates and candidate and candidate.score < LEAST_FURTHER_SCORE
         # A close look at a bumper moves to the plate on it, which may have been read.
         if not candidate or is_weak or _is_read(candidate, plates):
             return candidate, []

@@ -5,8 +5,8 @@ import math
 from bitlens.edge.plates.finder_map import Candidate
 from bitlens.edge.plates.region import Region
 
-_DISTORTION_COST = 16  # in logits; fitted on rendered plates, seen from usual angles
-_CLEAR_LEAD = 1.2
+DISTORTION_COST = 16  # in logits; fitted on rendered plates, seen from usual angles
+CLEAR_LEAD = 1.2
 
 
 def likely_foldings(region: Region, candidate: Candidate, read_as: str) -> tuple[str, ...]:
@@ -22,9 +22,9 @@ def likely_foldings(region: Region, candidate: Candidate, read_as: str) -> tuple
     for folding in logits if len(logits) > 1 else ():
         styles = [x for x in region.styles if x.layout.folding == folding]
         distortion = min(_distortion(candidate.points, x.layout.aspect) for x in styles)
-        logits[folding] -= _DISTORTION_COST * distortion
+        logits[folding] -= DISTORTION_COST * distortion
     ranked = sorted(logits, key=lambda folding: -logits[folding])
-    return tuple(x for x in ranked if logits[x] > logits[ranked[0]] - _CLEAR_LEAD)
+    return tuple(x for x in ranked if logits[x] > logits[ranked[0]] - CLEAR_LEAD)
 
 
 def _distortion(points: list[complex], aspect: float) -> float:

@@ -18,19 +18,19 @@ from bitlens.edge.plates.sighting import SURE
 from bitlens.edge.runtime.engines import Engine, softmax
 from bitlens.edge.runtime.metadata import InputSize
 
-_SETTLED, _SETTLED_AND_WHOLE = 0.95, 0.93  # a read this likely needs no other view
-HOPELESS, _UNLIKELY = 0.01, 0.1  # the second is for a place that the finder doubts
+SETTLED, SETTLED_AND_WHOLE = 0.95, 0.93  # a read this likely needs no other view
+HOPELESS, UNLIKELY = 0.01, 0.1  # the second is for a place that the finder doubts
 # Other cuts of the same plate. Their errors differ, so their mean is right more often than one.
-_OTHER_VIEWS = (
+OTHER_VIEWS = (
     box_quad(-0.035, -0.06, 1.01, 1.06),
     box_quad(0.01, 0.06, 0.99, 0.94),
     box_quad(-0.02, -0.04, 1.035, 0.96),
     box_quad(-0.008, 0.04, 1.0, 1.04),
 )
 # Beyond the corners, where a cover that the finder stopped at comes into view.
-_FURTHER_RIGHT, _FURTHER_UP = box_quad(0, 0, 1.05, 1), box_quad(0, -0.3, 1, 1)
-_BEYOND_DOUBT = 0.98
-_LIKELY_FOLDING = 0.5  # a read this likely needs no other folding
+FURTHER_RIGHT, FURTHER_UP = box_quad(0, 0, 1.05, 1), box_quad(0, -0.3, 1, 1)
+BEYOND_DOUBT = 0.98
+LIKELY_FOLDING = 0.5  # a read this likely needs no other folding
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Speller:
         quad, settings = candidate.quad, self._settings
         is_doubtful = is_further or candidate.score < settings.doubtful_score
         image, quad = denoised(image, quad, settings.brightening.dark_mean) or (image, quad)
-        views = () if at_a_glance else _OTHER_VIEWS
+        views = () if at_a_glance else OTHER_VIEWS
         best, tried = None, []
         for folding in candidate.foldings:
             if (rows := self._region.foldings[folding]) in tried:
@@ -69,7 +69,7 @@ class Speller:
             spelling = self._spell_as(image, quad, folding, is_doubtful, views)
             if spelling and (best is None or spelling.chance > best.chance):
                 best = spelling
-            if best and best.chance > _LIKELY_FOLDING:
+            if best and best.chance > LIKELY_FOLDING:
                 break
         if best is None or best.chance < SURE:
             return best
@@ -82,9 +82,9 @@ class Speller:
     ) -> Iterator[np.ndarray]:
         """Wider cuts, on each side where a part of the plate may be hidden."""
         if colour is None and self._region.styles_begun_by(read.text):
-            yield within(quad, _FURTHER_RIGHT)
-        if read.chance < _BEYOND_DOUBT:
-            (width, height), above = quad_size(quad), within(quad, _FURTHER_UP)
+            yield within(quad, FURTHER_RIGHT)
+        if read.chance < BEYOND_DOUBT:
+            (width, height), above = quad_size(quad), within(quad, FURTHER_UP)
             is_flat = width > height * self._region.layout_of(read.text, read.folding).aspect
             if is_flat and above[:, 1].min() >= 0:  # without its top, a 0 is a U
                 yield above
@@ -107,8 +107,8 @@ class Speller:
         chances, wholes = Counter(spellings), [whole]
         for view in views:
             best = max(chances.values(), default=0) / len(wholes)
-            is_hopeless = best < _UNLIKELY if is_doubtful else best < HOPELESS and wholes[1:]
-            if is_hopeless or (best > _SETTLED and best * _mean(wholes) > _SETTLED_AND_WHOLE):
+            is_hopeless = best < UNLIKELY if is_doubtful else best < HOPELESS and wholes[1:]
+            if is_hopeless or (best > SETTLED and best * _mean(wholes) > SETTLED_AND_WHOLE):
                 break
             spellings, whole = self._read(image, within(quad, view), folding)
             chances.update(spellings)

@@ -8,10 +8,10 @@ from bitlens.edge.plates.default.settings import Contrast
 from bitlens.edge.plates.region import Row
 
 _AS_IN_TRAINING = Contrast()
-_DENOISED_WIDTH, _BLUR = 128, 0.7  # a plate's width, and the blur's deviation there
-_MARGIN = 0.15  # around a plate, in its widths
-_LIFTED_MEAN, _MOST_GAIN = 110, 4
-_QUIET_GREY = np.array([[0.15, 0.43, 0.42]])  # more even than luma, so more noise averages out
+DENOISED_WIDTH, BLUR = 128, 0.7  # a plate's width, and the blur's deviation there
+MARGIN = 0.15  # around a plate, in its widths
+LIFTED_MEAN, MOST_GAIN = 110, 4
+QUIET_GREY = np.array([[0.15, 0.43, 0.42]])  # more even than luma, so more noise averages out
 
 
 def cut_strip(
@@ -45,10 +45,10 @@ def denoised(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """A dark plate's surroundings, brighter and smoother, with its corners there. None if light."""
     width = quad_size(quad)[0]
-    area, quad = crop_around(image, quad, _MARGIN * width)
+    area, quad = crop_around(image, quad, MARGIN * width)
     if area.size == 0 or (mean := max(cv2.mean(area[:: len(area) // 32 + 1]))) >= dark_mean:
         return None
-    area, scale = Pyramid(area).level(_DENOISED_WIDTH / width)
-    grey = cv2.transform(area, _QUIET_GREY * min(_MOST_GAIN, _LIFTED_MEAN / max(mean, 1)))
-    smooth = cv2.GaussianBlur(grey, (0, 0), _BLUR * width * scale / _DENOISED_WIDTH)
+    area, scale = Pyramid(area).level(DENOISED_WIDTH / width)
+    grey = cv2.transform(area, QUIET_GREY * min(MOST_GAIN, LIFTED_MEAN / max(mean, 1)))
+    smooth = cv2.GaussianBlur(grey, (0, 0), BLUR * width * scale / DENOISED_WIDTH)
     return smooth, quad * np.float32(scale)

@@ -28,7 +28,7 @@ def quad_of(candidate: Tensor) -> Tensor:
 
 def is_well_formed(quad: Tensor) -> Tensor:
     areas = quads.turns(quad)
-    return (areas.reduced("Min") > 0) & (areas.reduced("Sum") > 4 * finder_map._LEAST_AREA)
+    return (areas.reduced("Min") > 0) & (areas.reduced("Sum") > 4 * finder_map.LEAST_AREA)
 
 
 def _relative(vectors: Tensor, unit: Tensor) -> Tensor:
@@ -39,9 +39,9 @@ def _relative(vectors: Tensor, unit: Tensor) -> Tensor:
 
 def _is_steep(quad: Tensor) -> Tensor:
     down, ends = _relative(DOWN @ quad, ACROSS @ quad), quads.side_lengths(quad)[[1, 3]]
-    tapers = ends.reduced("Max") > close_view._TAPER * ends.reduced("Min")
+    tapers = ends.reduced("Max") > close_view.TAPER * ends.reduced("Min")
     height = down[1]
-    return tapers | (abs(down[0]) > close_view._LEAN * height) | (height > close_view._TOO_TALL)
+    return tapers | (abs(down[0]) > close_view.LEAN * height) | (height > close_view.TOO_TALL)
 
 
 class Finder:
@@ -53,10 +53,10 @@ class Finder:
     def scan(self, picture: Tensor) -> Tensor:
         """Every cell that fired, as a candidate, with `nothing` after them."""
         settings, scan, size = self._settings, self._settings.scan, pictures.size_of(picture)
-        last_scale = settings.last_scan_plate / (size * [1, finder._LONGEST_PLATE]).reduced("Min")
+        last_scale = settings.last_scan_plate / (size * [1, finder.LONGEST_PLATE]).reduced("Min")
         side = op.Sqrt(size.reduced("Prod"))
         scale = op.Clip(math.sqrt(scan.pixels) / side, scan.smallest_scale, scan.largest_scale)
-        scale = op.Min(scale, math.sqrt(scanning._MOST_PIXELS) / side)
+        scale = op.Min(scale, math.sqrt(scanning.MOST_PIXELS) / side)
 
         def one_level(_: Tensor, scale: Tensor, level: Tensor, found: Tensor) -> list[Tensor]:
             shown = pictures.padded(
@@ -93,8 +93,8 @@ class Finder:
         span = ACROSS @ quad
         apart = abs(_relative(CENTRE @ (others - quad), span))
         ratio = quads.length(ACROSS @ others) / (quads.length(span) + 1e-9)
-        least, most = finder._SAME_SIZE
-        return (apart < finder._NEAR).all(1) & (ratio > least) & (ratio < most)
+        least, most = finder.SAME_SIZE
+        return (apart < finder.NEAR).all(1) & (ratio > least) & (ratio < most)
 
     def look_closely(self, picture: Tensor, rough: Tensor) -> Tensor:
         settings = self._settings
@@ -102,7 +102,7 @@ class Finder:
         def again(_: Tensor, last: Tensor, was_steep: Tensor) -> list[Tensor]:
             quad = quad_of(last)
             is_large = (
-                quads.length(ACROSS @ quad) >= finder._LEAST_SHARE * settings.close_look_plate
+                quads.length(ACROSS @ quad) >= finder.LEAST_SHARE * settings.close_look_plate
             )
             (seen,) = branch(is_large, lambda: [self._look(picture, quad)], lambda: [self.nothing])
             is_doubted, new = seen[SCORE] < settings.doubtful_score, quad_of(seen)
@@ -113,7 +113,7 @@ class Finder:
             )
             return [has_moved & ~is_doubted, op.Where(is_doubted & was_steep, last, seen), steep]
 
-        return repeat(finder._MOST_LOOKS, again, rough, False)[0]
+        return repeat(finder.MOST_LOOKS, again, rough, False)[0]
 
     def _look(self, picture: Tensor, quad: Tensor) -> Tensor:
         settings = self._settings
@@ -149,7 +149,7 @@ class Finder:
         across = ACROSS @ quad
         wide = quads.length(across)
         shorter = quads.side_lengths(quad)[[1, 3]].reduced("Min")
-        tall = op.Clip(shorter / wide, close_view._FLATTEST, close_view._TALLEST)
+        tall = op.Clip(shorter / wide, close_view.FLATTEST, close_view.TALLEST)
         axes = joined(across, across @ QUARTER_TURN * tall).reshape(2, 2)
         upright = (UNIT_SQUARE - 0.5) @ axes + CENTRE @ quad
         shown = op.Where(_is_steep(quad) & is_well_formed(quad), quad, upright)

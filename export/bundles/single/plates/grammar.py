@@ -87,7 +87,7 @@ class Grammar:
             style = op.ArgMax(complete, axis=1).to(np.float32)
             found = joined(found, joined(chance, style, shapes, axis=1))
             state = ends @ after_blanks, ends @ later, last, fitting, shapes, found
-            return [best[0] > grammar._LEAST_CHANCE, *state]
+            return [best[0] > grammar.LEAST_CHANCE, *state]
 
         start = joined([1], op.Exp(until[grammar.BLANK][: steps - 1])).reshape(1, -1)
         zeros = [np.zeros((1, x), np.float32) for x in (steps, self.longest, self.longest + 2)]

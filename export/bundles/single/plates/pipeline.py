@@ -52,9 +52,9 @@ class _Reading:
     def read(self, image: Tensor) -> dict[str, Tensor]:
         picture = op.Unsqueeze(image, [0])
         size, reports = pictures.size_of(picture), self._finder.scan(picture)
-        aspect, (flattest, tallest) = size[0] / size[1], geometry._CROP_ASPECTS[::-1]
+        aspect, (flattest, tallest) = size[0] / size[1], geometry.CROP_ASPECTS[::-1]
         could_be_crop = (
-            (size[0] >= geometry._LEAST_CROP_WIDTH) & (aspect > tallest) & (aspect < flattest)
+            (size[0] >= geometry.LEAST_CROP_WIDTH) & (aspect > tallest) & (aspect < flattest)
         )
 
         def next_place(
@@ -85,11 +85,11 @@ class _Reading:
 
         scores = reports.take(SCORE, 1)
         blank = np.zeros((1, _TEXT.start + self.styles.grammar.longest), np.float32)
-        first, starts = (scores, pipeline._LONG_SHOTS, blank), could_be_crop | (op.Size(scores) > 1)
-        return self._results(repeat(finder._MOST_CANDIDATES, next_place, *first, starts=starts)[2])
+        first, starts = (scores, pipeline.LONG_SHOTS, blank), could_be_crop | (op.Size(scores) > 1)
+        return self._results(repeat(finder.MOST_CANDIDATES, next_place, *first, starts=starts)[2])
 
     def _has_more(self, scores: Tensor, long_shots: Tensor, plates: Tensor) -> Tensor:
-        least = op.Where(op.Equal(op.Shape(plates)[0], 2), pipeline._LEAST_FURTHER_SCORE, 0.0)
+        least = op.Where(op.Equal(op.Shape(plates)[0], 2), pipeline.LEAST_FURTHER_SCORE, 0.0)
         return (long_shots > 0) & (scores.reduced("Max") >= least)
 
     def _examine(self, picture: Tensor, rough: Tensor, plates: Tensor) -> list[Tensor]:
@@ -104,7 +104,7 @@ class _Reading:
             candidate = op.Where((seen[SCORE] < 0) & is_first_choice, unscored, seen)
             score, least = (
                 candidate[SCORE],
-                op.Where(has_plates, pipeline._LEAST_FURTHER_SCORE, 0.0),
+                op.Where(has_plates, pipeline.LEAST_FURTHER_SCORE, 0.0),
             )
             is_worth_reading = (score >= least) & ~_is_read(candidate, plates)
             return [candidate, is_worth_reading, is_doubted & (score < doubtful)]

@@ -59,7 +59,7 @@ class Speller:
             new_text, new_chance = self._spell_as(area, tried, is_doubtful)
             left = op.Where(constant(styles.have_same_rows)[tried], IMPOSSIBLE, logits)
             is_better, best = new_chance > chance, op.Max(chance, new_chance)
-            goes_on = (best <= speller._LIKELY_FOLDING) & (left.reduced("Max") > IMPOSSIBLE)
+            goes_on = (best <= speller.LIKELY_FOLDING) & (left.reduced("Max") > IMPOSSIBLE)
             text, folding = op.Where(is_better, new_text, text), op.Where(is_better, tried, folding)
             return [goes_on, left, text, best, folding]
 
@@ -75,18 +75,18 @@ class Speller:
     def _area(self, picture: Tensor, quad: Tensor) -> _Area:
         width = quads.quad_size(quad)[0]
         boxes = np.array([row.box for rows in self._region.foldings.values() for row in rows])
-        margin = width * max(strip._MARGIN, np.abs(boxes - 0.5).max() - 0.45)
+        margin = width * max(strip.MARGIN, np.abs(boxes - 0.5).max() - 0.45)
         box = quad.reduced("Min", 0) - margin, quad.reduced("Max", 0) + margin
         factor = pictures.halvings_for(_WIDEST_PLATE / width)
         planes, to_planes = pictures.surroundings(picture, *box, factor)
         mean = pictures.brightest_mean(planes)
 
         def denoised() -> list[Tensor]:
-            coarser = pictures.halvings_for(strip._DENOISED_WIDTH / width)
+            coarser = pictures.halvings_for(strip.DENOISED_WIDTH / width)
             level, to_level = pictures.surroundings(picture, *box, coarser)
-            gain = op.Min(strip._LIFTED_MEAN / op.Max(mean, 1), strip._MOST_GAIN)
-            smooth = op.Min(pictures.grey(level, strip._QUIET_GREY[0, ::-1] * gain), 255)
-            deviation = width / coarser * (strip._BLUR / strip._DENOISED_WIDTH)
+            gain = op.Min(strip.LIFTED_MEAN / op.Max(mean, 1), strip.MOST_GAIN)
+            smooth = op.Min(pictures.grey(level, strip.QUIET_GREY[0, ::-1] * gain), 255)
+            deviation = width / coarser * (strip.BLUR / strip.DENOISED_WIDTH)
             squares = np.arange(-_BLUR_REACH, _BLUR_REACH + 1) ** 2
             bell = op.Softmax(-squares / 2 / (deviation * deviation))
             smooth = op.Pad(smooth, [0, 0, _BLUR_REACH, _BLUR_REACH] * 2, mode="edge")
@@ -102,7 +102,7 @@ class Speller:
         return _Area(planes, quads.homography(quad) @ to_planes, width)
 
     def _spell_as(self, area: _Area, folding: Tensor, is_doubtful: Tensor) -> list[Tensor]:
-        views = _matrices(UNIT_SQUARE, *speller._OTHER_VIEWS)
+        views = _matrices(UNIT_SQUARE, *speller.OTHER_VIEWS)
 
         def next_view(
             index: Tensor, texts: Tensor, chances: Tensor, wholes: Tensor, *_: Tensor
@@ -116,10 +116,10 @@ class Speller:
             best = totals.reduced("Max") / count
             mean_whole = op.Pow(wholes.reduced("Prod"), 1 / count)
             hopeless = op.Where(
-                is_doubtful, speller._UNLIKELY, op.Min(count - 1, speller._HOPELESS)
+                is_doubtful, speller.UNLIKELY, op.Min(count - 1, speller.HOPELESS)
             )
-            is_settled = (best > speller._SETTLED) & (
-                best * mean_whole > speller._SETTLED_AND_WHOLE
+            is_settled = (best > speller.SETTLED) & (
+                best * mean_whole > speller.SETTLED_AND_WHOLE
             )
             goes_on = (best >= hopeless) & ~is_settled
             return [goes_on, texts, chances, wholes, texts[totals.argmax()], best, mean_whole]
@@ -140,12 +140,12 @@ class Speller:
         quad, (fitting, longer) = quad_of(candidate), self._grammar.styles_of(text)
         size, layout = quads.quad_size(quad), self._styles.layout_of(fitting, folding)
         is_flat = size[0] > size[1] * constant(self._styles.aspects)[layout]
-        has_room = quads.within(quad, speller._FURTHER_UP).take(1, 1).reduced("Min") >= 0
+        has_room = quads.within(quad, speller.FURTHER_UP).take(1, 1).reduced("Min") >= 0
         is_grey = op.Equal(
             self._styles.colour_of(candidate), len(finder_map.colour_classes(self._region)) - 1
         )
-        wanted = is_grey & longer.any(), (chance < speller._BEYOND_DOUBT) & is_flat & has_room
-        views = _matrices(speller._FURTHER_RIGHT, speller._FURTHER_UP)
+        wanted = is_grey & longer.any(), (chance < speller.BEYOND_DOUBT) & is_flat & has_room
+        views = _matrices(speller.FURTHER_RIGHT, speller.FURTHER_UP)
 
         def next_view(index: Tensor, least: Tensor) -> list[Tensor]:
             view = constant(views)[op.Where(wanted[0], index, 1)]

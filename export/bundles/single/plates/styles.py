@@ -31,7 +31,7 @@ class Styles:
     def folding_logits(self, candidate: Tensor) -> Tensor:
         """Those of the plausible ones."""
         logits = candidate[finder_map.folding_channels(self._region)]
-        return op.Where(logits > logits.reduced("Max") - finder_map._PLAUSIBLE, logits, IMPOSSIBLE)
+        return op.Where(logits > logits.reduced("Max") - finder_map.PLAUSIBLE, logits, IMPOSSIBLE)
 
     def colour_of(self, candidate: Tensor) -> Tensor:
         return candidate[finder_map.colour_channels(self._region)].argmax()
@@ -48,9 +48,9 @@ class Styles:
         turning, squeezing = quads.length(right - turned), quads.length(right + turned)
         distortions = op.Log((turning + squeezing) / op.Max(abs(turning - squeezing), 1e-6))
         least = (distortions + ~self.have_folding * 1e3).reduced("Min", 1)
-        logits = self.folding_logits(candidate) - proportions._DISTORTION_COST * least
+        logits = self.folding_logits(candidate) - proportions.DISTORTION_COST * least
         logits = op.Where(constant(self.have_same_rows)[read_as], logits, 2 * IMPOSSIBLE)
-        return logits.argmax(), logits > logits.reduced("Max") - proportions._CLEAR_LEAD
+        return logits.argmax(), logits > logits.reduced("Max") - proportions.CLEAR_LEAD
 
     def kind_of(self, fitting: Tensor, foldings: Tensor, colour: Tensor) -> Tensor:
         """A place in `kinds`, by the text; failing that, the folding; failing that, the colour."""
