@@ -1,6 +1,6 @@
 """Reads plates from a mobile bundle alone: python bundle_plates.py BUNDLE PICTURE...
 
-It follows docs/mobile.md, for frames of up to 1080p. Points are complex numbers, x + iy.
+It follows docs/litert.md, for frames of up to 1080p. Points are complex numbers, x + iy.
 """
 
 import itertools

@@ -23,6 +23,13 @@ from bitlens.edge.sources.images import load_image
 _COLOURS = {7: "blue", 8: "green"}
 
 
+def chosen_photos(images: list[LabelledImage], count: int) -> list[LabelledImage]:
+    """At most this many of each colour."""
+    Random(0).shuffle(images := [*images])
+    by_colour = ([x for x in images if len(x.labels[0].text) == n][:count] for n in _COLOURS)
+    return [image for chosen in by_colour for image in chosen]
+
+
 def obstructed(images: list[LabelledImage], names: list[str]) -> Iterator[tuple[str, Photo]]:
     """Each photo under each obstacle, in colour and in grey, with the name of its group."""
     for number, labelled in enumerate(tqdm(images, disable=None)):
@@ -61,10 +68,8 @@ def main(photos: Path, models: list[str], engine: str, count: int, only: list[st
     """PHOTOS is a labelled set with corners, such as CCPD's test split."""
     readers = {model: PlateReader(model, engine) for model in models}
     images = read_labels(photos, readers[models[0]].region, print_error)
-    Random(0).shuffle(images)
-    chosen = [[x for x in images if len(x.labels[0].text) == n][:count] for n in _COLOURS]
     counts: dict[str, dict[str, Counter[str]]] = {x: defaultdict(Counter) for x in models}
-    for group, (image, labels) in obstructed([*chosen[0], *chosen[1]], [*(only or OBSTACLES)]):
+    for group, (image, labels) in obstructed(chosen_photos(images, count), [*(only or OBSTACLES)]):
         for model, reader in readers.items():
             counts[model][group].update(outcome(labels[0], reader.read(image)))
     for model, groups in counts.items():

@@ -1,4 +1,4 @@
-"""A bundle for a phone app: fixed-shape TFLite files, JSON and test vectors. See docs/mobile.md."""
+"""A bundle for a phone app: fixed-shape TFLite files, JSON and test vectors. See docs/litert.md."""
 
 import json
 import tempfile

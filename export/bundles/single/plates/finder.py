@@ -101,9 +101,7 @@ class Finder:
 
         def again(_: Tensor, last: Tensor, was_steep: Tensor) -> list[Tensor]:
             quad = quad_of(last)
-            is_large = (
-                quads.length(ACROSS @ quad) >= finder.LEAST_SHARE * settings.close_look_plate
-            )
+            is_large = quads.length(ACROSS @ quad) >= finder.LEAST_SHARE * settings.close_look_plate
             (seen,) = branch(is_large, lambda: [self._look(picture, quad)], lambda: [self.nothing])
             is_doubted, new = seen[SCORE] < settings.doubtful_score, quad_of(seen)
             steep = _is_steep(new)

@@ -115,12 +115,10 @@ class Speller:
             totals = are_same @ chances
             best = totals.reduced("Max") / count
             mean_whole = op.Pow(wholes.reduced("Prod"), 1 / count)
-            hopeless = op.Where(
-                is_doubtful, speller.UNLIKELY, op.Min(count - 1, speller.HOPELESS)
-            )
-            is_settled = (best > speller.SETTLED) & (
-                best * mean_whole > speller.SETTLED_AND_WHOLE
-            )
+            hopeless = op.Where(is_doubtful, speller.UNLIKELY, op.Min(count - 1, speller.HOPELESS))
+            # Our cuts differ a little from the runtime's, so one alone must leave no doubt.
+            enough = op.Where(count > 1, speller.SETTLED, speller.BEYOND_DOUBT)
+            is_settled = (best > enough) & (best * mean_whole > speller.SETTLED_AND_WHOLE)
             goes_on = (best >= hopeless) & ~is_settled
             return [goes_on, texts, chances, wholes, texts[totals.argmax()], best, mean_whole]
 
