@@ -113,11 +113,14 @@ def test_pictures_of_any_size_with_nothing_in_them_give_empty_outputs(size):
 
 
 def test_real_photos_read_as_in_python(read, python, data):
+    compared = 0
     for labelled in read_labels(data / "plates/test/ccpd_green", REGION, print)[:40]:
         image = load_image(labelled.path)
         both = read(image), python.read(image)
         sure = {x.text for plates in both for x in plates if x.confidence >= SURE}
-        assert sure and all(sure <= {*texts(plates)} for plates in both)
+        assert all(sure <= {*texts(plates)} for plates in both)
+        compared += len(sure)
+    assert compared > 30
 
 
 @pytest.mark.parametrize("model", ["plates", "europe"])

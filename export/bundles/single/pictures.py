@@ -40,14 +40,14 @@ def resized(picture: Tensor, size: Tensor) -> Tensor:
 
 
 def shrunk(picture: Tensor, size: Tensor) -> Tensor:
-    """As `edge.geometry.resample`: by way of twice the size, if that is smaller than the picture."""
+    """As `edge.geometry.resample`: by way of twice the size, if it has far to go."""
     is_far = (size * 3 < size_of(picture)).all()
-    (doubled,) = branch(
+    (result,) = branch(
         is_far,
         lambda: [resized(resized(picture, op.Round(size) * 2), size)],
         lambda: [resized(picture, size)],
     )
-    return doubled
+    return result
 
 
 def padded(picture: Tensor, stride: int) -> Tensor:

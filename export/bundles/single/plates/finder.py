@@ -115,7 +115,7 @@ class Finder:
 
     def _look(self, picture: Tensor, quad: Tensor) -> Tensor:
         settings = self._settings
-        (height, width), plate = settings.close_look_size, settings.close_look_plate
+        height, width = settings.close_look_size
         to_frame, step = self._view(quad)
         corners = quads.projected(quads.with_ones(UNIT_SQUARE), to_frame)
         box = corners.reduced("Min", 0), corners.reduced("Max", 0)
@@ -142,7 +142,7 @@ class Finder:
         )
 
     def _view(self, quad: Tensor) -> tuple[Tensor, Tensor]:
-        """The homography from fractions of the close view, and one of its pixels in the picture's."""
+        """The homography from fractions of the close view, and the pixels that one of its spans."""
         (height, width), plate = self._settings.close_look_size, self._settings.close_look_plate
         across = ACROSS @ quad
         wide = quads.length(across)

@@ -93,7 +93,7 @@ class _Reading:
         return (long_shots > 0) & (scores.reduced("Max") >= least)
 
     def _examine(self, picture: Tensor, rough: Tensor, plates: Tensor) -> list[Tensor]:
-        """What a close look makes of a place, whether to read it, and whether it was a long shot."""
+        """What a close look makes of a place, whether to read it, and if it was a long shot."""
         doubtful, has_plates = self._settings.doubtful_score, op.Shape(plates)[0] > 1
 
         def looked_at() -> list[Tensor]:
