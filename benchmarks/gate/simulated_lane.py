@@ -86,6 +86,13 @@ class SimulatedLane:
         self.now += 1 / fps
         self.lane.see(picture, self.now)
 
+    def film(self, shoot: Callable[[], np.ndarray], fps: float) -> None:
+        """Like `show`, but a frame that the lane would skip is never drawn."""
+        if self.lane.skips(self.now + 1 / fps):
+            self.now += 1 / fps
+        else:
+            self.show(shoot(), fps)
+
     def hold(self, seconds: float, *cars: tuple[Car, Pose]) -> None:
         for _ in range(round(seconds * FPS)):
             self.show(self.road.frame(cars))

@@ -25,7 +25,9 @@ from bitlens.firmware_host.relays.relay import LateError, Relay, RelayError
 
 LATE_SECONDS = 1.0
 PATIENCE_SECONDS = 3.0  # before the guard is called to a vehicle that cannot be judged
-_IDLE_GLANCE_SECONDS = 0.15  # between motion checks while the lane is still and empty
+# Between the frames that are looked at while no plate is being judged.
+_EMPTY_GLANCE_SECONDS, _FOLLOWING_GLANCE_SECONDS = 0.15, 0.25
+_ALMOST_NEAR = 0.9  # of the least plate width
 _RETRY_SECONDS = 0.5  # between pulses that fail
 _BESIDE_ALERT_SECONDS = 30.0  # it may only have parked there
 _JUST_SEEN_SECONDS = 0.5
@@ -63,17 +65,21 @@ class Lane:
         self.frames = self.reads = 0
         self._motion, self._traffic = MotionDetector(config.zone), Traffic(config, parts.region)
         self._lock = threading.Lock()
-        self._is_idle = False
+        self._glance_seconds = 0.0
         self._arrived = self._pulsed_at = self._next_read = -math.inf
         self._at_arm: Visit | None = None  # the vehicle that the guard sees and opens for
         self._on_loop: Visit | None = None  # one that only the loop knows of
         self._is_loop_occupied = False
         self._attended_at = 0.0  # when a vehicle last had a pulse or the guard's attention
 
+    def skips(self, arrived: float) -> bool:
+        """Whether a frame that arrives at this time comes too soon to be worth a look."""
+        return 0 <= arrived - self._arrived < self._glance_seconds
+
     def see(self, image: np.ndarray, arrived: float) -> None:
         """Take in one frame, which arrived at this monotonic time."""
         traffic, gap = self._traffic, max(0.0, arrived - self._arrived)
-        if self._is_idle and gap < _IDLE_GLANCE_SECONDS:
+        if self.skips(arrived):
             self.frames += 1
             return
         is_due = gap > BREAK_SECONDS or traffic.now >= self._next_read
@@ -81,7 +87,6 @@ class Lane:
         with self._lock:
             self.image, self._arrived, self.frames = image, arrived, self.frames + 1
             ended = traffic.update(image, plates, gap)
-            self._is_idle = plates is None and not traffic.visits
             self._watch_loop()
             if self.config.rule != "record":
                 self._control_barrier()
@@ -91,6 +96,7 @@ class Lane:
             if plates is not None:
                 self.plates, self.reads = plates, self.reads + 1
                 self._next_read = traffic.now + self._still_seconds()
+            self._glance_seconds = self._moving_seconds()
 
     def waiting(self) -> Decision | None:
         """Why a vehicle is standing here, for the guard."""
@@ -130,6 +136,16 @@ class Lane:
         is_arriving = visit.lead and traffic.ground.is_near(visit.lead) and not visit.is_cleared
         is_standing = visit.standing_seconds(traffic.now) > _JUST_SEEN_SECONDS
         return visit if is_standing or is_arriving or visit is self._on_loop else None
+
+    def _moving_seconds(self) -> float:
+        """How long a moving scene may go unread."""
+        present = [x for x in self._traffic.visits if x.is_present(self._traffic.now)]
+        for visit in present:
+            lead, least = visit.lead, _ALMOST_NEAR * self.config.min_plate_width
+            is_in_reach = lead and visit.is_plate_visible and lead.course.place.width >= least
+            if lead and is_in_reach and not (visit.last and lead.votes.is_settled):
+                return 0.0
+        return _FOLLOWING_GLANCE_SECONDS if present else _EMPTY_GLANCE_SECONDS
 
     def _still_seconds(self) -> float:
         """How long a still scene may go unread."""

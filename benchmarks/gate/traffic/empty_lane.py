@@ -43,5 +43,6 @@ def disturb(site: SimulatedLane, seconds: float, rng: Random) -> dict[str, int]:
             else:
                 light = nuisances.shadow if kind == "shadows" else nuisances.headlights
                 street.painters.append(light(rng, FPS))
-        site.show(street.step(), FPS)
+        street.step()
+        site.film(street.shoot, FPS)
     return {"alerts": len(site.decisions), **tally}

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.gate.traffic.nuisances import Painter, draw_arm
 from benchmarks.gate.traffic.vehicles import Body
+from bitlens.edge.geometry import crop_around
 from bitlens.firmware_host.setup.generated_footage import Pose, Road, ahead
 
 FPS = 10
@@ -44,11 +45,14 @@ class Vehicle:
         return self.manner not in ("drives_away", "crosses")
 
 
+WholePlate = tuple[Vehicle, str, np.ndarray]  # one that nothing hides, with its corners
+
+
 class Shot(np.ndarray):
     """A frame that carries its own truth."""
 
     vehicles: list[Vehicle]  # nearest first
-    plates: list[tuple[Vehicle, str, np.ndarray]]  # those that show whole, with their corners
+    plates: list[WholePlate]
 
 
 class Street:
@@ -60,7 +64,10 @@ class Street:
         self._drivers: dict[Vehicle, Iterator[None]] = {}
         self._raised, self._lowers_at = 0.0, -math.inf
         self._pulsed_at = -math.inf
-        self._last: tuple[object, np.ndarray, list] | None = None
+        self.plates: list[WholePlate] = []
+        self._paints: list[Painter] = []
+        self._state: object = None
+        self._picture: np.ndarray | None = None  # drawn when it is first asked for
 
     @property
     def front(self) -> Vehicle | None:
@@ -89,7 +96,7 @@ class Street:
     def pulse(self) -> None:
         self._pulsed_at, self._lowers_at = self.now, self.now + _ARM_OPEN_SECONDS
 
-    def step(self) -> Shot:
+    def step(self) -> None:
         self.now += 1 / FPS
         for vehicle, driver in [*self._drivers.items()]:
             before = vehicle.pose
@@ -101,7 +108,19 @@ class Street:
         is_held_up = self.is_open or any(x.is_through or not x.wants_in for x in self.vehicles)
         travel = (1 if is_held_up else -1) / FPS / _ARM_TRAVEL_SECONDS
         self._raised = min(1, max(0, self._raised + travel))
-        return self._shoot()
+        painters = [(x, paint) for x in self.painters if (paint := next(x, None))]
+        self.painters, self._paints = [x for x, _ in painters], [x for _, x in painters]
+        state = [(x, x.pose) for x in self.vehicles], self._raised, self._paints
+        if state != self._state:
+            self._state, self._picture, self.plates = state, None, self._whole_plates()
+
+    def shoot(self) -> Shot:
+        if self._picture is None:
+            cars = [(x.body.car, x.pose) for x in self.vehicles]
+            self._picture = self._with_foreground(self._road.still(cars))
+        shot = self._road.with_noise(self._picture).view(Shot)
+        shot.vehicles, shot.plates = [*self.vehicles], self.plates
+        return shot
 
     def _drive(self, vehicle: Vehicle) -> Iterator[None]:
         manner, rng = vehicle.manner, self._rng
@@ -168,37 +187,25 @@ class Street:
         for _ in range(round(seconds * FPS)):
             yield
 
-    def _shoot(self) -> Shot:
-        painters = [(x, next(x, None)) for x in self.painters]
-        self.painters = [source for source, painter in painters if painter]
-        state = [(x, x.pose) for x in self.vehicles], self._raised, painters
-        if self._last is None or self._last[0] != state:
-            bare = self._road.still([(x.body.car, x.pose) for x in self.vehicles])
-            picture = bare.copy()
-            draw_arm(picture, self._raised)
-            for _, painter in painters:
-                if painter:
-                    painter(picture)
-            self._last = state, picture, [*self._whole_plates(bare, picture)]
-        shot = self._road.with_noise(self._last[1]).view(Shot)
-        shot.vehicles, shot.plates = [*self.vehicles], self._last[2]
-        return shot
+    def _with_foreground(self, picture: np.ndarray) -> np.ndarray:
+        draw_arm(picture, self._raised)
+        for paint in self._paints:
+            paint(picture)
+        return picture
 
-    def _whole_plates(
-        self, bare: np.ndarray, picture: np.ndarray
-    ) -> Iterator[tuple[Vehicle, str, np.ndarray]]:
-        height, width = picture.shape[:2]
+    def _whole_plates(self) -> list[WholePlate]:
+        (height, width), plates = self._road.empty.shape[:2], []
         for place, vehicle in enumerate(self.vehicles):
             scale, shift = vehicle.body.car.placement(vehicle.pose, width)
             for text, corners in vehicle.body.plates:
                 quad = corners * scale + shift
-                if quad.min() < 0 or (quad.max(axis=0) > (width, height)).any():
-                    continue
-                (left, top), (right, bottom) = quad.min(0).astype(int), quad.max(0).astype(int)
-                area = np.s_[top:bottom, left:right]
-                is_behind = any(_covers(x, quad, width) for x in self.vehicles[:place])
-                if not is_behind and np.array_equal(bare[area], picture[area]):
-                    yield vehicle, text, quad
+                is_inside = quad.min() >= 0 and (quad.max(axis=0) <= (width, height)).all()
+                if is_inside and not any(_covers(x, quad, width) for x in self.vehicles[:place]):
+                    plates.append((vehicle, text, quad))
+        if not plates:
+            return []
+        foreground = self._with_foreground(np.zeros_like(self._road.empty))
+        return [x for x in plates if not crop_around(foreground, x[2], 0)[0].any()]
 
 
 def _covers(vehicle: Vehicle, points: np.ndarray, frame_width: int) -> bool:

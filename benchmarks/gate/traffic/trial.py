@@ -91,15 +91,15 @@ class Trial:
     def wait(self, seconds: float) -> None:
         street = self.street
         for _ in range(round(seconds * FPS)):
-            shot = street.step()
+            street.step()
             if street.now < self._blind_until:
                 self.site.now += 1 / FPS
                 self._clear_since = street.now
                 for account in self._accounts.values():  # the gap may have swallowed its passage
                     account.readable_frames = 0
             else:
-                self.site.show(shot, FPS)
-                self._note_readable(shot)
+                self.site.film(street.shoot, FPS)
+                self._note_readable()
             self._take_decisions()
             self._check_waiting()
             self._close_accounts()
@@ -115,9 +115,9 @@ class Trial:
             who = vehicle and f"{vehicle.texts} {vehicle.manner} at {vehicle.metres:.1f} m"
             self.breaches.append((promise, f"{self.street.now:.1f} s: {who}: {what}"))
 
-    def _note_readable(self, shot: Shot) -> None:
+    def _note_readable(self) -> None:
         least = self.site.lane.config.min_plate_width
-        for vehicle in {x for x, _, quad in shot.plates if quad_size(quad)[0] >= least}:
+        for vehicle in {x for x, _, quad in self.street.plates if quad_size(quad)[0] >= least}:
             self._accounts[vehicle].readable_frames += 1
             self._accounts[vehicle].has_shown_a_plate = True
 

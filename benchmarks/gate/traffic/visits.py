@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
+import click
 import numpy as np
-from tqdm import tqdm
 
 from benchmarks.gate.simulated_lane import Reader, SimulatedLane, neighbours
 from benchmarks.gate.traffic.street import FPS
@@ -18,6 +18,7 @@ from bitlens.edge.cli.console import print_error
 from bitlens.edge.geometry import crop_around, quad_size
 from bitlens.edge.plates.labels import read_labels
 from bitlens.edge.sources.images import load_image
+from bitlens.firmware_host.config import LaneConfig
 
 _MANNERS = {
     "straight": 56, "tailgates": 14, "dawdles": 3, "backs_off": 4, "gives_up": 3, "turns_in": 6,
@@ -25,25 +26,35 @@ _MANNERS = {
 }  # fmt: skip
 _PLATES = {"one": 84, "none": 10, "twice": 3, "two": 3}
 _LISTED_SHARE = 0.65
+_STRETCH = 100  # visits
 _SECONDS_BETWEEN_PEDESTRIANS, _SECONDS_BETWEEN_GAPS = 60, 300
 _LONGEST_WAIT = 16  # then the driver fetches the guard, alert or no alert
 
 
 def simulate(sets: list[Path], count: int, folder: Path, seed: int = 0) -> dict[str, object]:
-    reader, rng = PlateReader(), Random(seed)
-    site = SimulatedLane(folder, reader)
-    cuts = _cuts(sets, reader, site.lane.config.min_plate_width)
-    rng.shuffle(cuts)
-    trial = Trial(site, rng)
-    run_traffic(trial, reader, itertools.cycle(cuts), count, rng)
-    breaches = Counter(promise for promise, _ in trial.breaches)
+    """In stretches with successive seeds, so that the one with a breach can be run again alone."""
+    reader, tally, breaches = PlateReader(), Counter[str](), list[tuple[str, str]]()
+    cuts, hours = _cuts(sets, reader, LaneConfig.model_fields["min_plate_width"].default), 0.0
+    for stretch, done in enumerate(range(0, count, _STRETCH), seed):
+        rng = Random(stretch)
+        (site := folder / str(stretch)).mkdir()
+        trial = Trial(SimulatedLane(site, reader), rng)
+        order = itertools.cycle(rng.sample(cuts, len(cuts)))
+        run_traffic(trial, reader, order, min(_STRETCH, count - done), rng)
+        tally += trial.tally
+        hours += trial.street.now / 3600
+        found = [(promise, f"seed {stretch}, {what}") for promise, what in trial.breaches]
+        breaches += found
+        unaided = f"{tally['let_in_unaided']} of {tally['listed_cars']} unaided"
+        click.echo(f"{tally['visits']} visits, {unaided}, new breaches: {found}", err=True)
+    broken = Counter(promise for promise, _ in breaches)
     return {
         "photos": len(cuts),
-        "simulated_hours": round(trial.street.now / 3600, 2),
-        **{promise: breaches[promise] for promise in BREACHES},
-        "unaided_share": trial.tally["let_in_unaided"] / max(1, trial.tally["listed_cars"]),
-        **dict(sorted(trial.tally.items())),
-        "breaches": trial.breaches,
+        "simulated_hours": round(hours, 2),
+        **{promise: broken[promise] for promise in BREACHES},
+        "unaided_share": tally["let_in_unaided"] / max(1, tally["listed_cars"]),
+        **dict(sorted(tally.items())),
+        "breaches": breaches,
     }
 
 
@@ -52,7 +63,7 @@ def run_traffic(
 ) -> None:
     """Strangers come with every plate that is one character from theirs on the list."""
     day = _day(trial, rng)
-    for _ in tqdm(range(count), "visits", disable=None):
+    for _ in range(count):
         (manner,) = rng.choices([*_MANNERS], [*_MANNERS.values()])
         (plates,) = rng.choices([*_PLATES], [*_PLATES.values()])
         is_in_convoy = manner == "tailgates" or rng.random() < 0.4
