@@ -14,7 +14,7 @@ from bitlens.firmware_host.lanes.scene import Box
 _VEHICLE_REACH, _LOWEST_GROUND, _USUAL_GROUND = 1.15, 0.66, 0.44
 _BUMPER_REACH, _BUMPER_HEIGHT = 0.65, 0.3
 _SECOND_PLATE_SIDEWAYS, _SECOND_PLATE_UPWARDS = 0.9, 1.3
-_VEHICLE_WIDTH = 1.75
+_VEHICLE_WIDTH, _VEHICLE_HEIGHT = 1.75, 1.4
 _BODY_MARGIN = 0.15  # of its width
 _SAME_DISTANCE = 0.8  # as a ratio of scales
 
@@ -40,6 +40,8 @@ class Ground:
 
     def is_body_in_lane(self, body: Box) -> bool:
         scale = body.width / _VEHICLE_WIDTH
+        if body.left <= 0 or body.right >= self.width:  # only a part of its width shows
+            scale = max(scale, (body.bottom - body.top) / _VEHICLE_HEIGHT)
         # Where its plate would be, whether or not its wheels were made out.
         rows = (body.bottom - _USUAL_GROUND * scale, body.bottom - 1)
         return any(

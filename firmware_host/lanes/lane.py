@@ -20,7 +20,15 @@ from bitlens.firmware_host.config import LaneConfig
 from bitlens.firmware_host.lanes.motion import MotionDetector
 from bitlens.firmware_host.lanes.traffic import OUTAGE_SECONDS, Traffic
 from bitlens.firmware_host.lanes.visit import State, Step, Visit
-from bitlens.firmware_host.records.events import FAILED, OPENED, PASSED, RECORDED, REFUSED, Decision
+from bitlens.firmware_host.records.events import (
+    FAILED,
+    OPENED,
+    PASSED,
+    READ_LATE,
+    RECORDED,
+    REFUSED,
+    Decision,
+)
 from bitlens.firmware_host.relays.relay import LateError, Relay, RelayError
 
 LATE_SECONDS = 1.0
@@ -261,16 +269,9 @@ class Lane:
     def _record_passage(self, visit: Visit, has_ended: bool) -> None:
         """Record a vehicle that goes by without the barrier's having been asked."""
         lead, ground, now = visit.lead, self._traffic.ground, self._traffic.now
-        if (
-            lead
-            and lead.votes.is_settled
-            and visit.is_cleared
-            and visit.last
-            and not visit.last.plate
-        ):
-            self._decide(
-                visit, _Outcome(RECORDED, "read_late", actor=visit.last.actor), lead, False
-            )
+        last = visit.last
+        if lead and lead.votes.is_settled and visit.is_cleared and last and not last.plate:
+            self._decide(visit, _Outcome(RECORDED, READ_LATE, actor=last.actor), lead, False)
         if lead is None or visit.is_cleared or visit.was_standing or lead.is_interrupted:
             return
         course, is_read = lead.course, lead.votes.is_settled
@@ -285,8 +286,11 @@ class Lane:
         if not (visit.has_entered and was_near and lead.votes.count > 1):
             return
         if visit.faces_away and (has_gone or (is_read and course.has_retreated)):
-            self._decide(visit, _Outcome(RECORDED, "rear_plate"))
-        elif has_gone and visit.last is None and course.heading is Movement.APPROACHING:
+            if visit.is_leaving:
+                self._decide(visit, _Outcome(RECORDED, "rear_plate"))
+            elif visit.last is None:
+                self._decide(visit, _Outcome(REFUSED, "unsure_direction"), is_step=False)
+        elif has_gone and visit.last is None and course.is_coming:
             self._decide(visit, self._unasked_outcome(visit, lead), is_step=False)
 
     def _unasked_outcome(self, visit: Visit, lead: Track) -> _Outcome:
@@ -326,7 +330,7 @@ class Lane:
             visit.id,
             self._parts.clock.now(),
             self.name,
-            self._rear_direction if visit.faces_away else self.config.direction,
+            self._rear_direction if visit.is_leaving else self.config.direction,
             plate.text if plate else "",
             confidence=plate.confidence if plate else None,
             kind=plate.kind if plate else None,

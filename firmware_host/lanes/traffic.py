@@ -22,11 +22,13 @@ from bitlens.firmware_host.lanes.visit import Visit
 
 OUTAGE_SECONDS = 120.0  # after so long without pictures, nothing that was seen still holds
 _STILL_SECONDS = 0.5  # for which a look must match, to show more than a vehicle going by
-_HEAD_START_SECONDS = 1.0  # a vehicle may have stopped this long before a look shows it
+_STOPPED_SECONDS = 0.8
+_HEAD_START_SECONDS = 0.5  # a vehicle may have stopped this long before a look shows it
 _FURNITURE_SECONDS = 600.0  # then something with no plate is taken for a part of the lane
+_TOO_CLOSE = 0.7  # a body's share of the picture's width
 _NARROWEST_VEHICLE, _GIVEN_UP = 2.5, 0.8  # in least plate widths
 _AT_REST = (Movement.STOPPED, Movement.UNKNOWN)
-_MOSTLY_ALIKE, _PARTLY_ALIKE = 0.6, 0.3  # someone may stand in front of it
+_PARTLY_ALIKE = 0.3
 _SIDE_BY_SIDE, _WITHDRAWN, _SAME_BODY = 0.9, 0.8, 0.85  # ratios of widths
 
 
@@ -41,6 +43,7 @@ class Traffic:
         self._standing = StandingAtStart()
         self.ground = Ground(config, region)
         self.now = 0.0  # seconds of watching, in which a short outage counts as one break
+        self._watched_since = 0.0
         self.visits: list[Visit] = []
 
     def update(self, image: np.ndarray, plates: list[Plate] | None, gap: float) -> list[Visit]:
@@ -49,6 +52,8 @@ class Traffic:
         if gap > BREAK_SECONDS:
             self._interrupt(gap)
         self.now += min(gap, 1.1 * BREAK_SECONDS) if math.isfinite(gap) else 0
+        if gap > BREAK_SECONDS:
+            self._watched_since = self.now
         self.ground.height, self.ground.width = image.shape[:2]
         self._standing.update(image, self.now)
         if plates is None:
@@ -103,6 +108,8 @@ class Traffic:
         lead, ground = visit.lead, self.ground
         if lead is None or not self._is_there(visit) or ground.is_beside_lane(lead):
             return False
+        if lead.votes.count < 2 and self._standing_at(lead):  # a stray read of that vehicle
+            return False
         if lead.course.has_retreated and lead.course.place.width < self._given_up_width:
             return False
         is_located = visit.is_plate_visible or visit.is_look_matched
@@ -110,6 +117,24 @@ class Traffic:
             return False
         is_beyond = visit.has_entered and not (visit.is_cleared or lead.course.has_retreated)
         return is_beyond or any(map(ground.is_in_zone, visit.tracks))
+
+    def _standing_at(self, track: Track) -> list[Visit]:
+        """The vehicles that stand where this plate is, and are known only by their looks."""
+        place = track.course.place
+        return [
+            x
+            for x in self.visits
+            if x.is_look_matched and not x.is_plate_visible and x.still_since < self.now
+            if x.look and x.look.box.holds(place.x, place.y) and track not in x.tracks
+        ]
+
+    def _could_have_come_unread(self) -> bool:
+        """A plate that now shows and recedes may then be a front one, on a car that reverses."""
+        return self.now - self._watched_since < _STILL_SECONDS or any(
+            x.still_since < self.now and x.look.box.width < _TOO_CLOSE * self.ground.width
+            for x in self.visits
+            if x.look and not (x.tracks or x.is_cleared)
+        )
 
     def _confirm(self, visit: Visit) -> None:
         """Someone who walks past spoils one look, so its standing runs on into the next."""
@@ -143,6 +168,7 @@ class Traffic:
             if track not in owners:
                 standing = self._standing.includes(track, image)
                 owners[track] = Visit(self.now, [track], was_standing=standing)
+                owners[track].may_be_backing = self._has_barrier and self._could_have_come_unread()
                 self.visits.append(owners[track])
         for first, second in combinations(visible, 2):
             if self.ground.are_on_one_vehicle(first, second):
@@ -159,6 +185,7 @@ class Traffic:
             return {}
         kept.tracks += other.tracks
         kept.was_standing |= other.was_standing
+        kept.may_be_backing |= other.may_be_backing
         self.visits.remove(other)
         return dict.fromkeys(kept.tracks, kept)
 
@@ -196,12 +223,13 @@ class Traffic:
         if look and not lead and self.now - look.time > _FURNITURE_SECONDS:
             self._scene.absorb(look.box)
             look = visit.look = None
-        likeness = self._scene.likeness(look) if look and self._is_there(visit) else 0
-        visit.is_look_matched = likeness > _MOSTLY_ALIKE
+        visit.is_look_matched = bool(look and self._is_there(visit) and self._scene.shows(look))
         if not (lead and visit.is_plate_visible):
-            if look and visit.rest_look and visit.rest_seconds > BREAK_SECONDS:
-                is_behind_someone = self._scene.likeness(visit.rest_look) > _PARTLY_ALIKE
-                visit.is_look_matched |= is_behind_someone and visit.is_present(self.now)
+            if look and visit.rest_look and visit.is_present(self.now):
+                if self._scene.shows(visit.rest_look, is_proven=True):
+                    visit.look, visit.is_look_matched = visit.rest_look, True
+                elif visit.rest_seconds > BREAK_SECONDS:  # people may hide both of its ends
+                    visit.is_look_matched |= self._scene.likeness(visit.rest_look) > _PARTLY_ALIKE
             return
         if visit.is_look_of_body or not visit.is_look_matched:
             is_real = lead.votes.count > 1  # one stray read must not hold the lane
@@ -213,11 +241,8 @@ class Traffic:
         lead = visit.lead
         if lead is None or lead.votes.count < 2 or lead.course.movement not in _AT_REST:
             return
-        unread = [x for x in self.visits if x.is_look_matched and not x.is_plate_visible]
-        for other in [x for x in unread if x.still_since < self.now]:
-            assert other.look
-            box, place = other.look.box, lead.course.place
-            if box.holds(place.x, place.y) and box.bottom <= self.ground.vehicle_box(lead).bottom:
+        for other in self._standing_at(lead):
+            if other.look and other.look.box.bottom <= self.ground.vehicle_box(lead).bottom:
                 if not self._join(other, visit) and not other.tracks:
                     self.visits.remove(other)
                 other.is_plate_visible = True
@@ -234,6 +259,8 @@ class Traffic:
                 other.look = None  # it has gone, and must not be found again in its follower
         if visit is None:
             self.visits.append(visit := Visit(-math.inf))
+        if visit.rest_seconds < _STOPPED_SECONDS:  # it is only moving slowly
+            visit.still_since = math.inf
         visit.look, visit.is_look_matched, visit.is_look_of_body = look, True, True
 
     def _has_become(self, visit: Visit, body: Box) -> bool:
@@ -249,7 +276,7 @@ class Traffic:
         looks = filter(None, (visit.look, visit.rest_look))
         likeness = max(self._scene.likeness(look, may_have_moved=True) for look in looks)
         is_it = has_grown or has_nothing_to_lose or likeness > _PARTLY_ALIKE
-        return is_it and body.left < old.middle < body.right
+        return is_it and body.left < old.right and old.left < body.right
 
     def _end_visits(self) -> list[Visit]:
         for visit in self.visits:

@@ -52,6 +52,7 @@ class Visit:
     is_look_of_body: bool = False  # and not of the plate's surroundings
     still_since: float = math.inf  # by its looks, one after another
     was_standing: bool = False  # when the service started
+    may_be_backing: bool = False  # it could have driven up without its plate being seen
     has_entered: bool = False  # the lane
     nearest: float = 0.0  # its plate's greatest width since its last step
     has_withdrawn: bool = False  # since it was cleared
@@ -74,6 +75,11 @@ class Visit:
     @property
     def faces_away(self) -> bool:
         return bool(self.lead and self.lead.course.faces_away)
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether it has come through from the arm's other side."""
+        return self.faces_away and not self.may_be_backing
 
     def is_present(self, now: float) -> bool:
         return now - self.seen_at <= BREAK_SECONDS

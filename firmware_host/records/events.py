@@ -8,6 +8,7 @@ from bitlens.firmware_host.clock import Clock
 
 OPENED, REFUSED, FAILED, RECORDED = DECISIONS = ("opened", "refused", "failed", "recorded")
 PASSED = (OPENED, RECORDED)
+READ_LATE = "read_late"  # a reason, which gives an event its plate and leaves its decision alone
 CORRECT_READ = "correct_read"  # an action, whose detail starts with the event's id and a colon
 
 

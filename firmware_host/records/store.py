@@ -10,7 +10,7 @@ from typing import Any
 
 from bitlens.firmware_host.database import Database
 from bitlens.firmware_host.records import passages
-from bitlens.firmware_host.records.events import CORRECT_READ, Action, Decision
+from bitlens.firmware_host.records.events import CORRECT_READ, READ_LATE, Action, Decision
 
 OUTBOX_LIMIT = 10_000  # messages for each target; the oldest give way
 _VERSION_1 = (
@@ -48,6 +48,7 @@ _UPSERT = """INSERT INTO events (id, time, lane, direction, plate, read_as, deci
         time = :time, direction = :direction, decision = :decision, reason = :reason,
         confidence = :confidence, kind = :kind, actor = :actor, latency_ms = :latency_ms,
         clock_ok = :clock_ok"""
+_AS_DECIDED = "SELECT time, decision, reason, latency_ms FROM events WHERE id = ?"
 Row = dict[str, Any]
 
 
@@ -78,7 +79,9 @@ class Store:
         """The record and its messages are stored together or not at all."""
         values = asdict(decision)
         with self.transaction() as connection:
-            connection.execute(_UPSERT, values)
+            is_late = decision.reason == READ_LATE
+            kept = is_late and connection.execute(_AS_DECIDED, (decision.visit,)).fetchone()
+            connection.execute(_UPSERT, values | dict(kept or {}))
             passages.follow_event(connection, decision.visit)
             connection.execute(
                 "INSERT INTO decisions VALUES (:visit, :time, :plate, :decision, :reason, :actor)",

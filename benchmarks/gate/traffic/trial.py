@@ -47,6 +47,7 @@ class Trial:
         self._accounts: dict[Vehicle, _Account] = {}
         self._owners: dict[str, Vehicle] = {}  # by event
         self._blind_until = self._clear_since = 0.0
+        self._came_unseen: set[Vehicle] = set()  # in view while the camera was away
         self._reported: set[tuple[str, Vehicle | None]] = set()
         self.wait(4)
 
@@ -95,6 +96,7 @@ class Trial:
             if street.now < self._blind_until:
                 self.site.now += 1 / FPS
                 self._clear_since = street.now
+                self._came_unseen.update(street.vehicles)
                 for account in self._accounts.values():  # the gap may have swallowed its passage
                     account.readable_frames = 0
             else:
@@ -152,6 +154,8 @@ class Trial:
             self._breach(WRONG_CAR, owner, f"{what} in another's event")
         elif owner.manner == "crosses":
             self._breach(WRONG_CAR, owner, f"{what} though it only went by")
+        elif decision.reason == "unsure_direction" and owner in self._came_unseen:
+            self.tally["unsure_of_direction_after_a_gap"] += 1
         elif (decision.direction == "exit") != (owner.manner == "drives_away"):
             self._breach(WRONG_CAR, owner, f"{what} as an {decision.direction}")
         return owner
@@ -197,6 +201,7 @@ class Trial:
                 if now - account.left_at > memory:
                     self._close(vehicle, self._accounts.pop(vehicle))
                     self._owners = {k: x for k, x in self._owners.items() if x is not vehicle}
+                    self._came_unseen.discard(vehicle)
                     self._reported -= {(promise, vehicle) for promise in BREACHES}
 
     def _close(self, vehicle: Vehicle, account: _Account) -> None:

@@ -40,6 +40,7 @@ class Course:
         self._first_movement = Movement.UNKNOWN
         self._places: deque[Place] = deque(maxlen=120)
         self._widths: deque[float] = deque(maxlen=3)
+        self._reads: deque[Place] = deque(maxlen=120)
         self._first_width = self.peak_width = 0.0
         self._widest, self._narrowest = 0.0, math.inf  # since it last turned
         self._came_across = self._has_stopped = False
@@ -59,6 +60,13 @@ class Course:
         return self.place.width < _FAR_RETREAT * self.peak_width
 
     @property
+    def is_coming(self) -> bool:
+        """Whether it heads this way, even if it was seen too briefly for `heading` to say so."""
+        if self.heading is not Movement.UNKNOWN or self._came_across or not self._reads:
+            return self.heading is Movement.APPROACHING
+        return _change(self._reads[0], self._reads[-1])[0] > _REST_GROWTH
+
+    @property
     def faces_away(self) -> bool:
         """Whether it has only ever gone away, as a rear plate does, and has not just backed off."""
         if self.heading is not Movement.RECEDING or self.has_advanced:
@@ -68,6 +76,7 @@ class Course:
         )
 
     def move_to(self, place: Place) -> None:
+        self._reads.append(place)
         self._widths.append(place.width)
         self.place = place._replace(width=statistics.median(self._widths))
         self.stay(place.time)
@@ -78,9 +87,8 @@ class Course:
         while len(self._places) > 2 and now - self._places[1].time >= _WINDOW_SECONDS:
             self._places.popleft()
         self._follow_width()
-        growth, travel = _change(self._rest, self.place)
-        if abs(growth) > _REST_GROWTH or travel > _REST_TRAVEL or len(self._places) == 1:
-            self._rest = self.place
+        if _has_moved(self._rest, self.place) or len(self._places) == 1:
+            self._rest = self.place._replace(time=self._arrived_at())
         self.movement = self._movement()
         self._has_stopped |= self.movement is Movement.STOPPED and not self.faces_away
         if self._first_movement is Movement.UNKNOWN:
@@ -90,7 +98,17 @@ class Course:
         """After a break. Which way it was heading still holds."""
         self._places.clear()
         self._widths.clear()
+        self._reads.clear()
         self.movement = Movement.UNKNOWN
+
+    def _arrived_at(self) -> float:
+        """When reads first put it where it is now. The smoothed width only shows that later."""
+        time = self.place.time
+        for read in reversed(self._reads):
+            if _has_moved(read, self.place):
+                break
+            time = read.time
+        return time
 
     def _follow_width(self) -> None:
         if len(self._widths) < 3 and self.place.time - self._places[0].time < 0.2:
@@ -118,6 +136,11 @@ class Course:
             self._came_across = False
             return way
         return Movement.UNKNOWN
+
+
+def _has_moved(then: Place, now: Place) -> bool:
+    growth, travel = _change(then, now)
+    return abs(growth) > _REST_GROWTH or travel > _REST_TRAVEL
 
 
 def _change(then: Place, now: Place) -> tuple[float, float]:

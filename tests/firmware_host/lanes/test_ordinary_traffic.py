@@ -250,7 +250,6 @@ def test_people_shadows_headlights_and_the_arm_call_nobody(make_site):
     assert (tally.pop("alerts"), len(tally)) == (0, 4)
 
 
-@pytest.mark.xfail(strict=True, reason="people who stand close together are as wide as a vehicle")
 def test_a_crowd_that_lingers_calls_nobody(make_site):
     site = make_site(reader=TruthReader(Random(0)), warm_up=0, size=(480, 270), min_plate_width=40)
     trial = Trial(site, Random(0))
