@@ -40,7 +40,7 @@ class Ground:
 
     def is_body_in_lane(self, body: Box) -> bool:
         scale = body.width / _VEHICLE_WIDTH
-        if body.left <= 0 or body.right >= self.width:  # only a part of its width shows
+        if self.is_cut_off(body):
             scale = max(scale, (body.bottom - body.top) / _VEHICLE_HEIGHT)
         # Where its plate would be, whether or not its wheels were made out.
         rows = (body.bottom - _USUAL_GROUND * scale, body.bottom - 1)
@@ -48,6 +48,10 @@ class Ground:
             self._zone_holds(body.middle, y) and not self._is_beside(body.middle, y, scale)
             for y in rows
         )
+
+    def is_cut_off(self, box: Box) -> bool:
+        """Whether only a part of its width shows."""
+        return box.left <= 0 or box.right >= self.width - 1
 
     def is_at_edge(self, track: Track) -> bool:
         _, x, y, width = track.course.place

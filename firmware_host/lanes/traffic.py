@@ -269,9 +269,8 @@ class Traffic:
             return False
         old = visit.look.box
         lowest = min(old.bottom, self.ground.height)
-        has_grown = (
-            body.width > _SAME_BODY * old.width and body.bottom > lowest - 0.02 * self.ground.height
-        )
+        is_as_wide = body.width > _SAME_BODY * old.width or self.ground.is_cut_off(body)
+        has_grown = is_as_wide and body.bottom > lowest - 0.02 * self.ground.height
         has_nothing_to_lose = not (visit.tracks or visit.last)
         looks = filter(None, (visit.look, visit.rest_look))
         likeness = max(self._scene.likeness(look, may_have_moved=True) for look in looks)
