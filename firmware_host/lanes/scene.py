@@ -30,6 +30,7 @@ _STILL_SHARE = 0.5  # of a vehicle's width
 _LEAST_EDGE_POINTS = 12
 # Shares of a look's points.
 _MOST_POINTS, _OWN_SHARE, _END_SHARE, _INTACT, _MOSTLY_ALIKE = 0.8, 0.4, 0.22, 0.8, 0.6
+_LEAST_LOSS = 0.6
 _LEFT_BY_KNOCK = 0.5  # the share of the change that a move of the camera may leave unexplained
 _SQUARE_3, _SQUARE_5, _ACROSS_ARM = (np.ones(size, np.uint8) for size in ((3, 3), (5, 5), (9, 1)))
 
@@ -127,7 +128,7 @@ class Scene:
         return Look(box, time, np.nonzero(points), self._view[points])
 
     def shows(self, look: Look, is_proven: bool = False) -> bool:
-        """Once a look `is_proven` to be of a standing vehicle, someone in front may hide most of it.
+        """Once a look `is_proven` to be of a standing vehicle, people may hide most of it.
 
         Either end will then do, because the ends are the first to show a move.
         """
@@ -188,6 +189,9 @@ class Scene:
 
     def _has_left(self, box: Box) -> bool:
         """Where a vehicle was learnt as the empty lane, the outline is in the old picture."""
+        gained = (self._edges - self._old_edges)[self._area(box)]
+        if -gained[gained < 0].sum() < _LEAST_LOSS * gained[gained > 0].sum():
+            return False  # the old picture had too few edges here to have held one
         whole = cv2.morphologyEx(self._changed.view(np.uint8), cv2.MORPH_CLOSE, _ACROSS_ARM)
         outline = cv2.morphologyEx(whole, cv2.MORPH_GRADIENT, _SQUARE_3)
         points = outline.view(bool) & self._mask([box])

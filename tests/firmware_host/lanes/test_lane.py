@@ -212,6 +212,19 @@ def test_a_still_scene_is_hardly_read(site):
     assert site.lane.reads - before <= 5
 
 
+def test_only_a_plate_that_is_being_judged_is_read_in_every_frame(make_site):
+    site = make_site(loop=lambda: False)
+
+    def reads_in_30_frames(start, end):
+        before = site.lane.reads
+        site.move(CAR, start, end, 2)
+        return site.lane.reads - before
+
+    assert reads_in_30_frames(9, 4) <= 10
+    site.move(CAR, 4, 2, 1)
+    assert reads_in_30_frames(2, 0) >= 25
+
+
 @pytest.mark.parametrize("listed", [True, False])
 def test_the_real_garage_video(make_site, data, listed):
     site = make_site(warm_up=0)

@@ -22,6 +22,15 @@ def passes(store, plate, direction="entry", decision="opened", visit=None):
     return made.visit
 
 
+def test_a_late_read_gives_an_opening_its_plate_and_leaves_it_an_opening(store):
+    visit = passes(store, "")
+    store.add_decision(Decision(visit, 9.0, "entry", "entry", A, "recorded", "read_late"), "", [])
+    (event,) = store.events(decision="opened")
+    assert (event["plate"], event["reason"], event["time"]) == (A, "listed", 1.0)
+    assert [x["reason"] for x in store.decisions(visit)] == ["listed", "read_late"]
+    assert store.occupancy() == 1
+
+
 def test_a_corrected_misread_is_no_longer_a_second_car(store):
     passes(store, A)
     misread = passes(store, MISREAD)

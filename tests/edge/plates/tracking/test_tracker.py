@@ -90,3 +90,10 @@ def test_each_car_of_a_real_video_is_one_settled_track(data, video, cars):
             tracker.update(reader.read(frame.image), frame.image, frame.position)
     tracks = sorted(tracker.tracks, key=lambda track: track.first_seen)
     assert [track.plate.text for track in tracks if track.votes.is_settled] == cars
+
+
+def test_a_rest_dates_from_the_first_read_at_that_place():
+    course = Course(Place(0, 0, 0, 140))
+    for time, width in enumerate([140, 120, 105, 99, 100, 99, 98]):
+        course.move_to(Place(time, 0, 0, width))
+    assert course.resting_since == 3
