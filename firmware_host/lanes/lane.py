@@ -157,8 +157,8 @@ class Lane:
 
     def _still_seconds(self) -> float:
         """How long a still scene may go unread."""
-        visits = self._traffic.visits
-        if self._at_arm and self._at_arm.tracks and self._at_arm.last is None:
+        visits, at_arm = self._traffic.visits, self._at_arm
+        if at_arm and at_arm.tracks and not (at_arm.last and at_arm.last.plate):
             return 0.2
         if not all(visit.is_plate_visible for visit in visits):  # a plate may show again
             return 0.5

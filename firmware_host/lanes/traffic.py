@@ -209,6 +209,10 @@ class Traffic:
         for visit in [x for x in self.visits if x.is_plate_visible]:
             self._find_its_look(visit)
         located = [x for x in self.visits if x.is_plate_visible or x.is_look_matched]
+        for visit in [x for x in self.visits if not (x.tracks or x.last or x.is_look_matched)]:
+            places = [track.course.place for track in self._tracker.visible]
+            if visit.look and any(visit.look.box.holds(x, y) for _, x, y, _ in places):
+                visit.still_since = math.inf  # it has probably moved off, showing its plate
         bodies = scene.bodies(self._boxes(located))
         if body := next(filter(self.ground.is_body_in_lane, bodies), None):
             self._account_for(body)
