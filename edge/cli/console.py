@@ -46,7 +46,7 @@ def engine_option(command: Command) -> Command:
         "--engine",
         default="onnx",
         callback=checked_by(engine_format),
-        help="onnx, tflite or qdq. A provider may follow, as in qdq:tensorrt.",
+        help="onnx, tflite, bits or qdq. A provider may follow, as in qdq:tensorrt.",
     )(command)
 
 
