@@ -20,12 +20,22 @@ from bitlens.firmware_host.clock import Clock
 from bitlens.firmware_host.config import LaneConfig
 from bitlens.firmware_host.lanes.traffic import OUTAGE_SECONDS, Traffic
 from bitlens.firmware_host.lanes.visit import State, Step, Visit
-from bitlens.firmware_host.records.events import FAILED, OPENED, PASSED, RECORDED, REFUSED, Decision
+from bitlens.firmware_host.records.events import (
+    FAILED,
+    OPENED,
+    PASSED,
+    READ_LATE,
+    RECORDED,
+    REFUSED,
+    Decision,
+)
 from bitlens.firmware_host.relays.relay import LateError, Relay, RelayError
 
 LATE_SECONDS = 1.0
 PATIENCE_SECONDS = 3.0  # before the guard is called to a vehicle that cannot be judged
-_IDLE_GLANCE_SECONDS = 0.15  # between motion checks while the lane is still and empty
+# Between the frames that are looked at while no plate is being judged.
+_EMPTY_GLANCE_SECONDS, _FOLLOWING_GLANCE_SECONDS = 0.15, 0.25
+_ALMOST_NEAR = 0.9  # of the least plate width
 _RETRY_SECONDS = 0.5  # between pulses that fail
 _BESIDE_ALERT_SECONDS = 30.0  # it may only have parked there
 _JUST_SEEN_SECONDS = 0.5
@@ -63,17 +73,21 @@ class Lane:
         self.frames = self.reads = 0
         self._motion, self._traffic = MotionDetector(config.zone), Traffic(config, parts.region)
         self._lock = threading.Lock()
-        self._is_idle = False
+        self._glance_seconds = 0.0
         self._arrived = self._pulsed_at = self._next_read = -math.inf
         self._at_arm: Visit | None = None  # the vehicle that the guard sees and opens for
         self._on_loop: Visit | None = None  # one that only the loop knows of
         self._is_loop_occupied = False
         self._attended_at = 0.0  # when a vehicle last had a pulse or the guard's attention
 
+    def skips(self, arrived: float) -> bool:
+        """Whether a frame that arrives at this time comes too soon to be worth a look."""
+        return 0 <= arrived - self._arrived < self._glance_seconds
+
     def see(self, image: np.ndarray, arrived: float) -> None:
         """Take in one frame, which arrived at this monotonic time."""
         traffic, gap = self._traffic, max(0.0, arrived - self._arrived)
-        if self._is_idle and gap < _IDLE_GLANCE_SECONDS:
+        if self.skips(arrived):
             self.frames += 1
             return
         is_due = gap > BREAK_SECONDS or traffic.now >= self._next_read
@@ -81,7 +95,6 @@ class Lane:
         with self._lock:
             self.image, self._arrived, self.frames = image, arrived, self.frames + 1
             ended = traffic.update(image, plates, gap)
-            self._is_idle = plates is None and not traffic.visits
             self._watch_loop()
             if self.config.rule != "record":
                 self._control_barrier()
@@ -91,6 +104,7 @@ class Lane:
             if plates is not None:
                 self.plates, self.reads = plates, self.reads + 1
                 self._next_read = traffic.now + self._still_seconds()
+            self._glance_seconds = self._moving_seconds()
 
     def waiting(self) -> Decision | None:
         """Why a vehicle is standing here, for the guard."""
@@ -131,10 +145,20 @@ class Lane:
         is_standing = visit.standing_seconds(traffic.now) > _JUST_SEEN_SECONDS
         return visit if is_standing or is_arriving or visit is self._on_loop else None
 
+    def _moving_seconds(self) -> float:
+        """How long a moving scene may go unread."""
+        present = [x for x in self._traffic.visits if x.is_present(self._traffic.now)]
+        for visit in present:
+            lead, least = visit.lead, _ALMOST_NEAR * self.config.min_plate_width
+            is_in_reach = lead and visit.is_plate_visible and lead.course.place.width >= least
+            if lead and is_in_reach and not (visit.last and lead.votes.is_settled):
+                return 0.0
+        return _FOLLOWING_GLANCE_SECONDS if present else _EMPTY_GLANCE_SECONDS
+
     def _still_seconds(self) -> float:
         """How long a still scene may go unread."""
-        visits = self._traffic.visits
-        if self._at_arm and self._at_arm.tracks and self._at_arm.last is None:
+        visits, at_arm = self._traffic.visits, self._at_arm
+        if at_arm and at_arm.tracks and not (at_arm.last and at_arm.last.plate):
             return 0.2
         if not all(visit.is_plate_visible for visit in visits):  # a plate may show again
             return 0.5
@@ -245,16 +269,9 @@ class Lane:
     def _record_passage(self, visit: Visit, has_ended: bool) -> None:
         """Record a vehicle that goes by without the barrier's having been asked."""
         lead, ground, now = visit.lead, self._traffic.ground, self._traffic.now
-        if (
-            lead
-            and lead.votes.is_settled
-            and visit.is_cleared
-            and visit.last
-            and not visit.last.plate
-        ):
-            self._decide(
-                visit, _Outcome(RECORDED, "read_late", actor=visit.last.actor), lead, False
-            )
+        last = visit.last
+        if lead and lead.votes.is_settled and visit.is_cleared and last and not last.plate:
+            self._decide(visit, _Outcome(RECORDED, READ_LATE, actor=last.actor), lead, False)
         if lead is None or visit.is_cleared or visit.was_standing or lead.is_interrupted:
             return
         course, is_read = lead.course, lead.votes.is_settled
@@ -269,8 +286,11 @@ class Lane:
         if not (visit.has_entered and was_near and lead.votes.count > 1):
             return
         if visit.faces_away and (has_gone or (is_read and course.has_retreated)):
-            self._decide(visit, _Outcome(RECORDED, "rear_plate"))
-        elif has_gone and visit.last is None and course.heading is Movement.APPROACHING:
+            if visit.is_leaving:
+                self._decide(visit, _Outcome(RECORDED, "rear_plate"))
+            elif visit.last is None:
+                self._decide(visit, _Outcome(REFUSED, "unsure_direction"), is_step=False)
+        elif has_gone and visit.last is None and course.is_coming:
             self._decide(visit, self._unasked_outcome(visit, lead), is_step=False)
 
     def _unasked_outcome(self, visit: Visit, lead: Track) -> _Outcome:
@@ -310,7 +330,7 @@ class Lane:
             visit.id,
             self._parts.clock.now(),
             self.name,
-            self._rear_direction if visit.faces_away else self.config.direction,
+            self._rear_direction if visit.is_leaving else self.config.direction,
             plate.text if plate else "",
             confidence=plate.confidence if plate else None,
             kind=plate.kind if plate else None,
