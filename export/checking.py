@@ -101,7 +101,10 @@ def probes(graph: Graph) -> list[np.ndarray]:
     images = []
     for grain in _PROBE_GRAINS:
         coarse = rng.integers(0, 256, (-(-height // grain), -(-width // grain), channels), np.uint8)
-        images.append(cv2.resize(coarse, (width, height)).reshape(graph.input_shape))
+        # OpenCV takes only so many channels at once.
+        images.append(
+            np.dstack([cv2.resize(x, (width, height)) for x in coarse.transpose(2, 0, 1)])
+        )
     if graph.resizable:
         images.append(np.concatenate(images[1:3], axis=1))
     return images

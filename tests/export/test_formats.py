@@ -244,3 +244,12 @@ def test_the_qdq_file_keeps_tensorrts_rules(bits):
             assert np.abs(weights).max() <= 127 and constants[node.input[2]].dtype == np.float32
             quantized += 1
     assert quantized == sum(isinstance(node, IntegerConv) for node in graph.nodes)
+
+
+def test_an_input_of_hundreds_of_channels_is_exported_and_checked(engine):
+    torch.manual_seed(0)
+    bits, image = Bits(4, 4), random_images((1, 1, 784), 1)[0]
+    network = nn.Sequential(ConvBlock(784, 16, bits, 1), Head(16, 5, bits)).eval()
+    graph = lower(network, image.shape)
+    actual = open_engine(export_graph(graph, engine), engine).run(image)
+    np.testing.assert_allclose(actual, run_reference(graph, image), atol=1e-4)
