@@ -21,7 +21,7 @@ from bitlens.edge.runtime.operators.node import Node, Shape, bounds_of
 _BAND_BYTES = 160_000  # a part of a core's second cache
 _CHUNK_PIXELS = 64
 _ENDLESS = 2**40
-_LEAST_SHARED_MACS = 8_000_000  # from which waking a thread pays
+_LEAST_SHARED_MACS = 30_000_000  # from which starting a thread pays
 
 
 class Convolving(Prepared):

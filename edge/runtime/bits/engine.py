@@ -2,10 +2,9 @@
 
 import ctypes
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
+from threading import Thread
 
 import numpy as np
 
@@ -92,16 +91,22 @@ class BitsEngine:
                 sources = (tensors[name].view(arena) for name in stage.inputs)
                 tensors[stage.node.name].view(arena)[...] = stage.node.run(stage.source, *sources)
                 continue
-            others = [
-                _helpers(self._threads - 1, os.getpid()).submit(self._walk, *span, address)
+            # A helper keeps the memory that it works on, should this thread be interrupted.
+            helpers = [
+                Thread(target=self._work, args=(span, address, arena, stage))
                 for span in stage.spans[1:]
             ]
-            self._walk(*stage.spans[0], address)
-            for other in others:
-                other.result()
+            for helper in helpers:
+                helper.start()
+            self._work(stage.spans[0], address)
+            for helper in helpers:
+                helper.join()
         result = tensors[self._steps[-1].result.name].view(arena).copy()
         self._arenas.append((arena, address))
         return result
+
+    def _work(self, span: tuple[int, int], address: int, *kept: object) -> None:
+        self._walk(*span, address)
 
     def _schedule(self, shape: Shape) -> _Schedule:
         tensors, scratch = self._placed(self._shapes(shape))
@@ -147,12 +152,6 @@ class BitsEngine:
             name: _Tensor(sum(sizes[:slot]), shapes[name], dtypes[name])
             for name, slot in self._slots.items()
         }, sum(sizes)
-
-
-@cache
-def _helpers(count: int, process: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, so it needs its own."""
-    return ThreadPoolExecutor(count)
 
 
 def _prepared(step: Step, source: Node, channels: int, processor: Processor) -> Prepared:

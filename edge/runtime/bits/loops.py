@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic, register_jitable
 
+from bitlens.edge.errors import EngineError
 from bitlens.edge.runtime.bits.records import MOST_PIXELS, Call, Layer, record_type
 from bitlens.edge.runtime.bits.vectors import ENTRY
 
@@ -170,6 +171,8 @@ def _sum_chunk(call: Any, layer: Any, arena: int, first: int, count: int) -> Non
 
 def written(name: str) -> str:
     """The IR of one of the functions above."""
+    if numba.config.DISABLE_JIT:
+        raise EngineError("the bits engine must compile its loops: unset NUMBA_DISABLE_JIT")
     signature = types.void(types.int64, types.int64, types.int64)
     compiled = numba.cfunc(signature, error_model="numpy")(globals()[name])
     return compiled.inspect_llvm().replace(f"@{compiled.native_name}(", f"@{ENTRY}(")

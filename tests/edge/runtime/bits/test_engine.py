@@ -63,24 +63,33 @@ def test_an_input_that_does_not_fit_is_refused(shape):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_share_an_engine(threads):
     engine = Model("tiny").engine("finder", "bits", threads)
-    images = [noise(64 + 40 * x, 400 - 16 * x, 3) for x in range(12)]
+    images = [noise(64 + 60 * x, 600 - 16 * x, 3) for x in range(12)]
     alone = [*map(engine.run, images)]
     with ThreadPoolExecutor(4) as pool:
         together = [*pool.map(engine.run, images * 8)]
     assert all(map(np.array_equal, together, alone * 8))
 
 
-def test_a_forked_process_goes_on_with_an_engine_that_has_threads():
+def test_an_engine_with_threads_outlives_a_fork_interrupts_and_the_main_thread():
     program = """
-import multiprocessing, numpy
+import multiprocessing, numpy, signal, threading
 from bitlens.edge.runtime.model import Model
-engine, image = Model("tiny").engine("finder", "bits", 2), numpy.ones((400, 400, 3), "u1")
-def run():
-    return engine.run(image)
-expected = run()
+engine, image = Model("tiny").engine("finder", "bits", 2), numpy.ones((1200, 1200, 3), "u1")
+expected = engine.run(image)
+def is_right():
+    return (engine.run(image) == expected).all()
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    assert (pool.apply_async(run).get(100) == expected).all()"""
-    subprocess.run([sys.executable, "-c", program], check=True)
+    print(pool.apply_async(is_right).get(100))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for turn in range(30):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002 + turn / 5000)
+        while True:
+            engine.run(image)
+    except KeyboardInterrupt:
+        pass
+threading.Thread(target=lambda: print(threading.main_thread().join() or is_right())).start()"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"True"] * 2
 
 
 def test_other_threads_go_on_while_it_runs():
