@@ -75,7 +75,7 @@ class WeightQuantizer(nn.Module):
         scale = peak / top
         if self.bit_width == 1:
             scale = magnitudes.mean(per_channel, keepdim=True).clamp_min(1e-8)
-        return levels * scale, scale, scale.new_zeros(()), scale.new_tensor(self.bit_width)
+        return levels * scale, scale, scale.new_zeros(()), scale.new_full((), self.bit_width)
 
 
 class _ClipAndRound(torch.autograd.Function):

@@ -100,7 +100,9 @@ class YoloV5(nn.Module):
             raw = head(features).view(len(images), 3, -1, *features.shape[2:])
             maps.append(raw.permute(0, 1, 3, 4, 2).contiguous())
             centres, sizes, scores = maps[-1].sigmoid().split([2, 2, raw.shape[2] - 4], 4)
-            anchors = stride * torch.tensor([(1.2, 1.6), (2, 3.8), (4.1, 2.9)]).view(1, 3, 1, 1, 2)
+            anchors = stride * raw.new_tensor([(1.2, 1.6), (2, 3.8), (4.1, 2.9)]).view(
+                1, 3, 1, 1, 2
+            )
             centres, sizes = (
                 (centres * 2 + cells_of(features) - 0.5) * stride,
                 (sizes * 2) ** 2 * anchors,
@@ -140,7 +142,7 @@ class YoloV8(nn.Module):
         before, after = self.expectation(chances).view(len(images), 4, -1).chunk(2, 1)
         cells = torch.cat([cells_of(x).view(-1, 2) for x in maps]).T + 0.5
         strides = torch.cat(
-            [torch.full([x.shape[2:].numel()], y) for x, y in zip(maps, STRIDES, strict=True)]
+            [x.new_full([x.shape[2:].numel()], y) for x, y in zip(maps, STRIDES, strict=True)]
         )
         first, last = cells - before, cells + after
         boxes = torch.cat([(first + last) / 2, last - first], 1) * strides

@@ -26,6 +26,7 @@ class Input(Struct, frozen=True):
 class Output(Struct, frozen=True, omit_defaults=True):
     shape: tuple[Count, ...]
     parts: tuple[tuple[Count, ...], ...] = ()  # the shapes of several results, end to end in it
+    batch_axes: tuple[int, ...] = ()  # of each result, unless all have the batch first
 
     @classmethod
     def of_several(cls, shapes: tuple[tuple[int, ...], ...]) -> "Output":
@@ -93,10 +94,12 @@ class Network:
         outputs = np.empty((len(values), math.prod(self._output.shape)), np.float32)
         for value, output in zip(values, outputs, strict=True):
             output[:] = self._engine.run(self._as_image(value)).transpose(2, 0, 1).ravel()
-        if not (shapes := self._output.parts):
-            return outputs.reshape(len(values), *self._output.shape)
+        shapes = self._output.parts or (self._output.shape,)
         parts = np.split(outputs, np.cumsum([*map(math.prod, shapes)])[:-1], axis=1)
-        return tuple(x.reshape(len(values), *shape) for x, shape in zip(parts, shapes, strict=True))
+        results = [x.reshape(len(values), *shape) for x, shape in zip(parts, shapes, strict=True)]
+        for index, axis in enumerate(self._output.batch_axes):
+            results[index] = np.moveaxis(results[index], 0, axis)
+        return tuple(results) if self._output.parts else results[0]
 
     def _as_image(self, value: np.ndarray) -> np.ndarray:
         levels = value.reshape(as_map(value.shape)) / np.float32(self._step)

@@ -13,8 +13,9 @@ from onnx import TensorProto
 from bitlens.export import graph
 from bitlens.export.formats.onnx_description import describe
 from bitlens.export.formats.onnx_file import TO_NCHW, TO_NHWC, OnnxFile
+from bitlens.export.formats.onnx_kernels import InFours, can_overflow
 from bitlens.export.formats.packing import pack_levels
-from bitlens.export.graph import INPUT, Graph, Node, top_level, top_weight
+from bitlens.export.graph import Graph, Node, top_level
 
 _NCHW_AXES = (2, 3, 1)  # of height, width and channels
 _RESCALINGS: dict[type, str] = {
@@ -68,27 +69,14 @@ class OnnxWriter(OnnxFile):
 
     @write.register
     def _integer_conv(self, node: graph.IntegerConv, source: str) -> str:
-        levels, geometry = self._weights(node), self._geometry(node)
-        if self._takes_pixels_in_fours(node):
-            source, levels, geometry = self._in_fours(node, levels)
-        # On AVX2, uint8 × int8 products are summed in pairs into 16 bits. Unsigned weights take
-        # a slower kernel that cannot overflow. The depthwise kernels sum no pairs.
-        pair = 2 * self.producer(node).top * top_weight(node.weight_bits or 8)
-        is_depthwise = node.groups == len(node.weights) > 1 and node.weights.shape[3] == 1
-        if pair > np.iinfo(np.int16).max and not is_depthwise:
-            levels = self.operator("Add", levels, self.constant(128, np.float32))
-            kind, zero_point = TensorProto.UINT8, self.constant(128, np.uint8)
-        else:
-            kind, zero_point = TensorProto.INT8, self.constant(0, np.int8)
-        result = self.operator(
-            "QLinearConv",
-            source, *self.grid(self.producer(node)),
-            self.operator("Cast", levels, to=kind), self.array(node, "multiplier"), zero_point,
-            *self.grid(node),
-            self.array(node, "bias"),
-            **geometry,
-        )  # fmt: skip
-        return self._topped(node, result)
+        levels, line = self._weights(node), [self.array(node, x) for x in ("multiplier", "bias")]
+        if not InFours.suits(node, self.graph):
+            return self._topped(
+                node, self._levels_conv(node, source, levels, *line, **self._geometry(node))
+            )
+        fours = InFours(self, node)
+        given = fours.cells(), fours.weights(levels), *map(fours.repeated, line)
+        return fours.pixels(self._topped(node, self._levels_conv(node, *given, **fours.geometry)))
 
     @write.register
     def _float_conv(self, node: graph.FloatConv, source: str) -> str:
@@ -129,9 +117,15 @@ class OnnxWriter(OnnxFile):
     @write.register
     def _affine(self, node: graph.Affine, source: str) -> str:
         def constant(field: str) -> str:
-            if getattr(node, field).ndim == 1:
-                return self.reshape(self.array(node, field), -1, 1, 1)
-            return self.operator("Transpose", self.array(node, field), perm=[2, 0, 1])
+            if getattr(node, field).ndim > 1:
+                return self.operator("Transpose", self.array(node, field), perm=[2, 0, 1])
+            column = self.reshape(self.array(node, field), -1, 1, 1)
+            is_one = getattr(node, field).size == 1
+            if is_one or self.graph.resizable or not self._lies_channels_last(node):
+                return column
+            # With channels last, onnxruntime would start its loop again at every cell.
+            row = self.constant([self.shapes[node.name][1]], np.int64)
+            return self.operator("Expand", column, row)
 
         scaled = self.operator("Mul", source, constant("multiplier"))
         return self.operator("Add", scaled, constant("bias")) if node.bias.any() else scaled
@@ -239,24 +233,29 @@ class OnnxWriter(OnnxFile):
             return levels
         return self.operator("Clip", levels, "", self.constant(node.top, np.uint8))
 
-    def _takes_pixels_in_fours(self, node: graph.Conv) -> bool:
-        _, width, channels = self.graph.input_shape
-        is_plain = node.inputs == (INPUT,) and node.groups == node.dilation == 1
-        fits = node.stride[1] == 4 and node.padding[1] <= 4 and width % 4 == 0
-        return is_plain and fits and channels == 3 and node.reach[1] - 2 * node.padding[1] == 4
+    def _lies_channels_last(self, node: Node) -> bool:
+        """onnxruntime keeps levels that way, and the floats that are made of them cell by cell."""
+        while not (node.bits or isinstance(node, graph.FloatConv)):
+            node = self.producer(node)
+        return bool(node.bits)
 
-    def _in_fours(self, node: graph.Conv, levels: str) -> tuple[str, str, dict[str, Any]]:
-        """The same first layer, on four pixels as one cell of twelve channels. onnxruntime's
-        fast kernel wants channels in fours, and saves more than the added zero weights cost."""
-        spare, (outputs, height, *_) = 4 - node.padding[1], node.weights.shape
-        pads = self.constant((0, 0, 0, spare) * 2, np.int64)
-        wide = self.operator("Transpose", self.operator("Pad", levels, pads), perm=TO_NHWC)
-        weights = self.reshape(wide, outputs, height, 3, 12)
-        cells, weights = (
-            self.operator("Transpose", x, perm=TO_NCHW)
-            for x in (self.reshape(INPUT, 0, 0, -1, 12), weights)
-        )
-        return cells, weights, {"strides": (node.stride[0], 1), "pads": (node.padding[0], 1) * 2}
+    def _levels_conv(
+        self, node: graph.IntegerConv, source: str, levels: str, *line: str, **geometry: Any
+    ) -> str:
+        """`line` is the multiplier and the bias."""
+        if can_overflow(node, self.producer(node).top):
+            levels = self.operator("Add", levels, self.constant(128, np.float32))
+            kind, zero_point = TensorProto.UINT8, self.constant(128, np.uint8)
+        else:
+            kind, zero_point = TensorProto.INT8, self.constant(0, np.int8)
+        return self.operator(
+            "QLinearConv",
+            source, *self.grid(self.producer(node)),
+            self.operator("Cast", levels, to=kind), line[0], zero_point,
+            *self.grid(node),
+            line[1],
+            **geometry,
+        )  # fmt: skip
 
     def _geometry(self, node: graph.Conv) -> dict[str, Any]:
         plain = {"strides": node.stride, "pads": node.padding * 2, "group": node.groups}

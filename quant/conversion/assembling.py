@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from bitlens.edge.errors import InputError
-from bitlens.quant.conversion.fitted_layers import FittedBlock, LearntActivation
+from bitlens.quant.conversion.fitted_layers import FittedBlock, LearntActivation, is_depthwise
 from bitlens.quant.conversion.kbit_module import KBitModule
 from bitlens.quant.conversion.operators import in_integers
 from bitlens.quant.conversion.operators.activations import (
@@ -83,6 +83,7 @@ class Assembler:
                 (self._add_block if _is_block(operation) else self._add_other)(operation)
         self._result.results = [self._names[self._origin(x)] for x in self._trace.results]
         self._result.structure = self._trace.structure
+        self._result.batch_axes = self._trace.batch_axes
         return self._result
 
     def _is_passed_over(self, operation: Operation) -> bool:
@@ -226,8 +227,7 @@ class Assembler:
         follower: Any = self._fuse(fused, lambda x: is_rectifier(x) or isinstance(x, Activation))
         is_inner, is_first = operation in self._inner, self._is_first(operation)
         # As in the shipped models, bits are spent where they are few and matter most.
-        is_depthwise = getattr(conv, "groups", 1) > 1 and conv.weight.shape[1] == 1
-        bits = self._bits(fused, 6 if is_first or is_depthwise or not is_inner else 1)
+        bits = self._bits(fused, 6 if is_first or is_depthwise(conv) or not is_inner else 1)
         activation, can_be_gate = None, bits.activations and is_inner and not bare.weight_bits
         is_gate = bool(can_be_gate and not follower and self._fuse(fused, self._is_hard_gate))
         if isinstance(follower, Activation):

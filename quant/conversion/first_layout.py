@@ -49,7 +49,7 @@ class FirstLayoutLoader:
         earlier = _FirstAssembler(self.trace, self.widths, first).run()
         for layer in earlier.modules():
             if isinstance(layer, FittedBlock):
-                layer.correction = layer.input_units = None
+                layer.correction = layer.input_units = layer.tops = None
             elif isinstance(layer, LearntActivation):
                 layer.units = None
         module.steps = earlier.steps.to(first.span.device).train(module.training)

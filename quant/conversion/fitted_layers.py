@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 import torch
+from brevitas.function.ops_ste import round_ste
 from torch import Tensor, nn
+from torch.nn import functional
 
 from bitlens.edge.runtime.network import check_input_range
-from bitlens.export.graph import SIGNED_ZERO, top_level
+from bitlens.export.graph import SIGNED_ZERO, top_level, top_weight
 from bitlens.quant.layers import Activation, Block, by_channel
 
 
@@ -96,22 +98,46 @@ class InputActivation(LearntActivation):
         self.signed = self.zero == SIGNED_ZERO
 
 
+def is_depthwise(conv: Any) -> bool:
+    return getattr(conv, "groups", 1) > 1 and conv.weight.shape[1] == 1
+
+
+def pair_sums(weights: Tensor) -> Tensor:
+    """Each weight plus its neighbour's. Among an odd number of channels, any two may meet."""
+    if weights.shape[1] % 2:
+        return 2 * weights
+    return weights + weights.unflatten(1, (-1, 2)).flip(2).flatten(1, 2)
+
+
 class FittedBlock(Block):
     """A block that takes over float weights.
 
     What is rounded is the weights times their inputs' units, over a gain for each output, which
     keeps large weights inside tanh. `correction` makes up for the mean error of the rounding.
+
+    Without VNNI, x86 adds the products of two neighbouring inputs in 16 bits, or else takes a far
+    slower kernel. So two neighbouring 8-bit weights add up to at most 128, and to leave room for
+    that, each output's largest weight has its level in `tops`.
     """
 
     weight_gain: Tensor
+    tops: Tensor | None
     correction: Tensor | None
 
     def __init__(self, conv: Any, weight_bits: int | None, *rest: Any) -> None:
         super().__init__(conv, weight_bits, *rest)
         outputs, rank = len(conv.weight), conv.weight.ndim
         self.register_buffer("weight_gain", torch.ones(outputs, *[1] * (rank - 1)))
+        self.register_buffer("tops", torch.full_like(self.weight_gain, top_weight(8)))
         self.register_buffer("correction", torch.zeros(outputs))
         self.is_gate = False  # whether it and its activation's clip make a hard sigmoid
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether neighbouring weights share their range."""
+        is_wide = self.weight_bits == 8 and any(x.bits == 8 for x in self.source)
+        is_whole = self.activation is not None and self.activation.bits is not None
+        return is_wide and is_whole and self.tops is not None and not is_depthwise(self.conv)
 
     def sums(self, values: Tensor) -> Tensor:
         return super().sums(values) / 6 + 0.5 if self.is_gate else super().sums(values)
@@ -120,18 +146,17 @@ class FittedBlock(Block):
         slope, shift = super().line()
         return (slope / 6, shift / 6 + 0.5) if self.is_gate else (slope, shift)
 
-    def for_each_weight(self, of_inputs: Tensor) -> Tensor:
-        """A number for each input channel, at the weights that it meets."""
+    def weight_units(self) -> Any:
+        """The unit of each input channel, at the weights that it meets."""
+        if self.input_units is None:
+            return 1
         weight, groups = self.conv.weight, getattr(self.conv, "groups", 1)
-        spread = of_inputs.view(groups, -1)
+        spread = self.input_units.view(groups, -1)
         spread = spread.repeat_interleave(len(weight) // groups, 0) if groups > 1 else spread
         return spread.view(*spread.shape, *[1] * (weight.ndim - 2))
 
     def weight(self) -> Tensor:
-        weight = super().weight() * self.weight_gain
-        return (
-            weight if self.input_units is None else weight / self.for_each_weight(self.input_units)
-        )
+        return super().weight() * self.weight_gain / self.weight_units()
 
     def bias(self) -> Tensor | None:
         bias, correction = self.conv.bias, self.correction
@@ -140,6 +165,16 @@ class FittedBlock(Block):
     def levels_and_gain(self) -> tuple[Tensor, Tensor]:
         levels, gain = super().levels_and_gain()
         return levels, gain * self.weight_gain.flatten()
+
+    def _quantized(self) -> tuple[Tensor, Tensor]:
+        if not self.is_paired:
+            return super()._quantized()
+        squashed = self.conv.weight.tanh()
+        peaks = squashed.detach().abs().amax([*range(1, squashed.ndim)], keepdim=True)
+        scale = peaks.clamp_min(1e-8) / self.tops
+        levels = squashed / scale
+        excess = functional.softshrink(pair_sums(levels.detach()), top_weight(8))
+        return round_ste(levels - excess / 2) * scale, scale
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.weight_bits or 0)

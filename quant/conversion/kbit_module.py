@@ -30,16 +30,19 @@ class KBitModule(nn.Module):
         self.scopes: dict[str, str] = {}  # the names of the modules that steps came from
         self.results: list[str] = []
         self.structure: Any = None  # what the module returned, with numbers for its tensors
+        self.batch_axes: list[int] = []  # of those tensors
 
     @property
     def input_shape(self) -> Sides:
         return self.shapes["input"]
 
     def forward(self, batch: Tensor) -> Any:
-        return tree_map_only(int, self.tensors(batch).__getitem__, self.structure)
+        results = zip(self.tensors(batch), self.batch_axes, strict=True)
+        moved = [x.movedim(0, axis).contiguous() if axis else x for x, axis in results]
+        return tree_map_only(int, moved.__getitem__, self.structure)
 
     def tensors(self, batch: Tensor) -> list[Tensor]:
-        """Its results, in one list."""
+        """Its results, in one list, each with the batch first."""
         return self.walk(batch, lambda _, step, *values: step(*values))
 
     def append(self, name: str, step: nn.Module, shape: Sides, *sources: str) -> str:

@@ -15,8 +15,9 @@ from bitlens.edge.errors import ExportError, InputError
 from bitlens.quant.conversion.assembling import Assembler, Widths
 from bitlens.quant.conversion.first_layout import FirstLayoutLoader
 from bitlens.quant.conversion.fitted_layers import InputActivation
-from bitlens.quant.conversion.fitting.budget import spend
+from bitlens.quant.conversion.fitting.budget import spend, widen_the_weakest
 from bitlens.quant.conversion.fitting.calibration import calibrate, float_twin
+from bitlens.quant.conversion.fitting.equalising import equalise
 from bitlens.quant.conversion.fitting.report import AccuracyWarning, report_on
 from bitlens.quant.conversion.kbit_module import KBitModule
 from bitlens.quant.conversion.onnx_import.module import OnnxModule
@@ -65,9 +66,14 @@ def quantize(
     _check_reading(module, twin, samples[[0, 0]])
     is_kept = (torch.arange(len(samples)) % 5 == 4) & (len(samples) >= _FEWEST_TO_SPLIT)
     seen, unseen = samples[~is_kept], samples[is_kept]
-    if max_bytes is not None:
-        spend(max_bytes, result, twin, seen, [*(overrides or {})])
-    calibrate(result, twin, seen, [*(overrides or {})])
+    # The other half shows how far beyond these peaks new input goes, when ranges are chosen.
+    equalise(result, twin, seen[::2])
+    fixed = [*(overrides or {})]
+    if max_bytes is None:
+        widen_the_weakest(result, twin, seen, fixed)
+    else:
+        spend(max_bytes, result, twin, seen, fixed)
+    calibrate(result, twin, seen, fixed)
     result.report = report_on(result, twin, unseen if len(unseen) else seen, bool(len(unseen)))
     if result.report.is_poor:
         warnings.warn(f"{result.report}\nTrain it, or give it more bits.", AccuracyWarning, 3)
@@ -110,9 +116,9 @@ def _check_reading(module: nn.Module, twin: KBitModule, batch: Tensor) -> None:
     """Before anything is rounded, the steps must compute what the module does."""
     is_float = not any(isinstance(x, Block) and x.weight_bits for x in twin.modules())
     original = copy.deepcopy(module).to(batch.device, torch.float32).eval()
-    results = filter(torch.is_tensor, tree_leaves(original(batch.clone())))
-    for expected, actual in zip(results, twin.tensors(batch), strict=True):
+    results = (filter(torch.is_tensor, tree_leaves(x(batch.clone()))) for x in (original, twin))
+    for expected, actual in zip(*results, strict=True):
         if not expected.isfinite().all():
             raise ExportError("the module gives NaN or infinity on the example")
-        if is_float and (actual - expected).norm() > 0.01 * expected.norm() + 1e-5:
+        if is_float and not (actual - expected).norm() <= 0.01 * expected.norm() + 1e-5:
             raise ExportError("cannot convert the module: its trace computes something else")

@@ -1,12 +1,16 @@
 """From the ATen calls of a trace to operations, by the operator table."""
 
+from dataclasses import replace
 from operator import getitem
 from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.utils._pytree import tree_leaves
 
-from bitlens.quant.conversion.operators.shapes import Permute, permuted
+from bitlens.quant.conversion import batch_axis
+from bitlens.quant.conversion.batch_axis import Place
+from bitlens.quant.conversion.operators.shapes import Permute, permuted, reshaped
 from bitlens.quant.conversion.operators.table import TABLE, Operation, Unsupported, require
 from bitlens.quant.conversion.operators.weighted import KBitWeight
 from bitlens.quant.quantizers import ActivationQuantizer, WeightQuantizer
@@ -29,11 +33,12 @@ class TraceReader:
         # What readers are given in a value's place: its operation, or its k-bit weight.
         self._meanings: dict[fx.Node, Any] = {}
         self._versions: dict[fx.Node, int] = {}  # torch counts each tensor's changes in place
+        self._places: dict[fx.Node, Place] = {}  # of the batch, where it is not the first axis
 
     def read(
         self, program: torch.export.ExportedProgram
-    ) -> tuple[list[Operation], list[Operation]]:
-        """Those that the results need, and those that give them."""
+    ) -> tuple[list[Operation], list[Operation], list[int]]:
+        """Those that the results need, those that give them, and each result's batch axis."""
         stored = {**program.constants, **program.state_dict, **self._stored}
         inputs = program.graph.find_nodes(op="placeholder")
         for node, spec in zip(inputs, program.graph_signature.input_specs, strict=True):
@@ -42,14 +47,24 @@ class TraceReader:
             else:
                 self._note(node, stored[spec.target])
         nodes = [*filter(self._is_traced, self._run(program.graph_module))]
-        results = [self._meanings[x] for x in nodes]
+        results = [*map(self._result, nodes)]
         for node in filter(self._is_stale, nodes):
             self._meanings[node].refusal = CHANGED_IN_PLACE
         needed = {self._operations[0], *results}
-        for operation in reversed(self._operations):
+        for operation in reversed(dict.fromkeys(self._operations)):
             if operation in needed:
                 needed.update(operation.sources)
-        return [x for x in self._operations if x in needed], results
+        axes = [self._places.get(x, Place()).axis for x in nodes]
+        return [x for x in dict.fromkeys(self._operations) if x in needed], results, axes
+
+    def _result(self, node: fx.Node) -> Operation:
+        result = self._meanings[node]
+        if node in self._places:
+            result, parts = batch_axis.as_result(result, self._places[node])
+            self._operations += parts
+        if result.refusal is None and self._values[node].dtype == torch.bool:
+            result.refusal = "a result must be in float"
+        return result
 
     def _run(self, code: fx.GraphModule) -> list[fx.Node]:
         """Returns the nodes that give its results."""
@@ -74,6 +89,8 @@ class TraceReader:
             meaning = self._meanings[whole]  # a list, unless it has been refused as a whole
             meaning = meaning[index] if isinstance(meaning, list) else meaning
             self._note(node, self._values[whole][index], meaning)
+            if whole in self._places:
+                self._places[node] = self._places[whole]
         else:
             self._compute(node)
 
@@ -115,9 +132,13 @@ class TraceReader:
             require(key in TABLE, "")
             if self._lost.intersection(sources):  # there is nothing to judge it by
                 self._lost.add(operation)
+            elif self._moves_batch(node, name, first):
+                keeps_batch = False
+                result = self._following_batch(node, key, operation, first)
             else:
                 require(keeps_batch, "it must keep the batch's axis")
-                require(first.dtype == torch.float32, "only in float32")
+                kind = torch.bool if TABLE[key].gives_truths else torch.float32
+                require(first.dtype == kind, "only in float32")
                 result = _looked_up(key, operation, given)
         except Unsupported as error:
             operation.refusal = str(error)
@@ -125,6 +146,56 @@ class TraceReader:
                 self._lost.add(operation)
         self._operations += [*operation.parts, operation]
         return self._note(node, value, result)
+
+    def _moves_batch(self, node: Any, name: str, result: Tensor) -> bool:
+        """Whether a source or the result does not have the batch as its first axis."""
+        if any(x in self._places for x in node.all_input_nodes):
+            return True
+        if not (batch_axis.may_move_it(name) and result.ndim and result.is_floating_point()):
+            return False
+        return len(result) != batch_axis.ROWS or self._place_after(node) != Place()
+
+    def _place_after(self, node: Any) -> Place:
+        def marked(row: int) -> Tensor:
+            def given(each: fx.Node) -> Any:
+                value, place = self._values[each], self._places.get(each, Place())
+                return batch_axis.marked(value, place, row) if self._is_traced(each) else value
+
+            arguments, keywords = fx.node.map_arg((node.args, node.kwargs), given)
+            result = node.target(*arguments, **keywords)
+            return result if torch.is_tensor(result) else result[0]
+
+        return batch_axis.place_in(*map(marked, range(batch_axis.ROWS)))
+
+    def _following_batch(self, node: Any, key: Any, call: Operation, first: Tensor) -> Any:
+        """Look a call up as it would be for a batch of one."""
+        require(key == call.name and batch_axis.can_follow(key), "only with the batch's axis first")
+        given = {x: self._values[x] for x in _nodes_in(node.args) if self._is_traced(x)}
+        require(all(x.dtype == torch.float32 for x in (first, *given.values())), "only in float32")
+        sources, shared, place = {}, set(), self._place_after(node)
+        for each, value in given.items():
+            require(value.ndim > 0, batch_axis.KEEP_APART)
+            own = self._places.get(each, Place())
+            sources[each] = reshaped(call, self._meanings[each], own.for_one(value.shape))
+            shared |= {own.axis, own.axis - value.ndim}
+        for each in _nodes_in(node.args) if key != "linear" else ():
+            sides = (1,) * first.ndim + getattr(self._values[each], "shape", ())
+            is_alike = each in given or sides[place.axis - first.ndim] == 1
+            require(is_alike, "a constant must be alike for the whole batch")
+        call.shape, call.sources = place.for_one(first.shape), [*sources.values()]
+        arguments = fx.node.map_arg(
+            _in_full(node), lambda x: sources.get(x) or self._meanings[x] or self._values[x]
+        )
+        arguments = batch_axis.with_axes_for_one(node.target, arguments, key, shared)
+        result = _looked_up(key, call, arguments)
+        if place != Place() or call.shape[0] > 1:
+            self._places[node] = place
+            return result
+        self._operations += [*call.parts, call]  # as it may be a source of what follows
+        after = replace(call, parts=[])
+        results = [reshaped(after, x, x.shape[1:]) for x in tree_leaves(result)]
+        self._operations += after.parts
+        return results if isinstance(result, list) else results[0]
 
     def _snapshot(self, constant: fx.Node, call: Any) -> Any:
         value = self._values[constant]
@@ -138,6 +209,8 @@ class TraceReader:
     def _alias(self, node: fx.Node, other: fx.Node) -> None:
         self._note(node, self._values[other], self._meanings[other])
         self._versions[node] = self._versions[other]
+        if other in self._places:
+            self._places[node] = self._places[other]
 
     def _is_traced(self, node: fx.Node) -> bool:
         return isinstance(self._meanings[node], Operation)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from torch import nn
 
 from bitlens.edge.errors import ExportError, InputError
@@ -34,9 +35,10 @@ def save(module: nn.Module, folder: str | os.PathLike[str]) -> None:
         refuse_to_overwrite(folder)
     first: Any = module.steps["input"]
     shapes = tuple(module.shapes[name] for name in module.results)
+    output = Output(shapes[0]) if module.structure == 0 else Output.of_several(shapes)
     settings = NetworkSettings(
         Input(module.input_shape, (first.span / 255).item(), first.zero),
-        Output(shapes[0]) if module.structure == 0 else Output.of_several(shapes),
+        replace(output, batch_axes=tuple(module.batch_axes)) if any(module.batch_axes) else output,
     )
     metadata = Metadata(task=TASK, bits=str(module.bits), settings=settings)
     write_model(folder, {NETWORK: graph_of(module)}, metadata, {})

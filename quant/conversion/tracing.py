@@ -34,6 +34,7 @@ class Trace:
     operations: list[Operation]  # in running order, from the input
     results: list[Operation]
     structure: Any  # what the module returns, with each tensor as its place in `results`
+    batch_axes: list[int]  # of what the module returns; the operations have the batch first
 
 
 @torch.library.custom_op("bitlens::whole_layer", mutates_args=())
@@ -59,11 +60,11 @@ def trace(module: nn.Module, example: Tensor, open_float_layers: bool = False) -
         except Exception as error:  # the user's own code may raise anything
             raise ExportError(f"the module fails on the example: {_cause(error)}") from error
         program = _exported(root, example)
-    operations, results = TraceReader(root, example).read(program)
+    operations, results, axes = TraceReader(root, example).read(program)
     refused = [x for x in operations if x.refusal is not None]
     if any(x.refusal in ("", CHANGED_IN_PLACE) for x in refused):
         with contextlib.suppress(Exception):  # then the first reading's refusals stand
-            operations, results = TraceReader(root, example).read(_in_plainer_calls(program))
+            operations, results, axes = TraceReader(root, example).read(_in_plainer_calls(program))
             scopes = {x.scope for x in operations if x.refusal is not None}
             # The first reading has the names that their author knows.
             refused = [x for x in refused if x.scope in scopes] or (refused if scopes else [])
@@ -76,7 +77,7 @@ def trace(module: nn.Module, example: Tensor, open_float_layers: bool = False) -
         raise ExportError("cannot convert " + "; ".join(refusals))
     places = itertools.count()
     structure = tree_map(lambda x: None if x is None else next(places), returned)
-    return Trace(operations, results, structure)
+    return Trace(operations, results, structure, axes)
 
 
 def _runnable_copy(module: nn.Module) -> nn.Module:

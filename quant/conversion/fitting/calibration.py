@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from bitlens.quant.conversion.assembling import holds
 from bitlens.quant.conversion.fitted_layers import FittedBlock, LearntActivation
-from bitlens.quant.conversion.fitting.equalising import equalise
 from bitlens.quant.conversion.fitting.ranges import choose_range
 from bitlens.quant.conversion.fitting.reconstruction import fit_weights
 from bitlens.quant.conversion.fitting.sensitivity import losses_of
@@ -37,8 +36,6 @@ def float_twin(module: KBitModule) -> KBitModule:
 @torch.no_grad()
 def calibrate(module: KBitModule, twin: KBitModule, samples: Tensor, fixed: list[str]) -> None:
     """The layers under the names in `fixed` keep exactly the bits that they have."""
-    # The other half shows how far beyond these peaks new input goes, when ranges are chosen.
-    equalise(module, twin, samples[::2])
     errors = _errors_of_eight_bits(module, twin, samples)
     if module.bits.activations == 8:
         free = {

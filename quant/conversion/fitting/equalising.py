@@ -48,6 +48,7 @@ class _Channels:
         return number
 
 
+@torch.no_grad()
 def equalise(module: KBitModule, twin: KBitModule, samples: Tensor) -> None:
     channels = _Channels()
     numbers = _numbered(module, channels)

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bitlens.export.graph import top_weight
-from bitlens.quant.conversion.fitted_layers import FittedBlock
+from bitlens.quant.conversion.fitted_layers import FittedBlock, pair_sums
 
 _LARGEST_WEIGHT = 0.5  # DoReFa's tanh is nearly linear below this
 _MOST_PATCHES, _PATCHES_FOR_EACH_INPUT = 8192, 48
+_FEWEST_INPUTS = 16
 _MOST_INPUTS = 8192  # of one output: the work grows with the cube of this
 _MOST_INPUTS_AT_8_BITS = 256  # among more, the errors of so fine a grid cancel by themselves
 _STRIDE = 128  # weights whose errors are passed on together
@@ -25,11 +26,17 @@ def fit_weights(
 ) -> None:
     """Make the block, fed with `given`, compute what `weight` does from `wanted`."""
     bits, groups = block.weight_bits or 0, getattr(block.conv, "groups", 1)
-    units = 1 if block.input_units is None else block.for_each_weight(block.input_units)
+    units = block.weight_units()
     plain, rows = (x.reshape(groups, len(weight) // groups, -1) for x in (weight, weight * units))
     # The latent weights keep the size of the float ones, so that the same learning rate suits.
     gain = rows.norm(dim=2, keepdim=True) / plain.norm(dim=2, keepdim=True)
     gain = gain.nan_to_num(1).clamp_min(1e-20)
+    tops = torch.full_like(gain, top_weight(bits))
+    if block.is_paired and block.tops is not None:
+        sums = pair_sums(weight * units).reshape(rows.shape)
+        shares = rows.abs().amax(2, keepdim=True) / sums.abs().amax(2, keepdim=True)
+        tops = (tops * shares.nan_to_num(1).clamp(max=1)).floor()
+        block.tops.copy_(tops.view(block.tops.shape))
     if bits in range(2, 8) or (bits == 8 and rows.shape[2] <= _MOST_INPUTS_AT_8_BITS):
         if is_shared or rows.shape[2] > _MOST_INPUTS:
             limits = _limits(rows, bits, torch.ones_like(rows[:, :1]))
@@ -37,7 +44,7 @@ def fit_weights(
         else:
             spread = (units * torch.ones_like(weight)).reshape(rows.shape)[:, :1]
             rows = _reconstructed(
-                rows, bits, *(_patches(block, x) / spread for x in (wanted, given))
+                rows, bits, tops, *(_patches(block, x) / spread for x in (wanted, given))
             )
     rows = rows / gain
     if bits:
@@ -76,7 +83,9 @@ def _patches(block: FittedBlock, values: Tensor) -> Tensor:
         values = values.unfold(axis, (side - 1) * step + 1, stride)[..., ::step]
     cells = values[:, 0, :, :, 0, 0].shape
     chosen = torch.arange(cells.numel())
-    count = min(_MOST_PATCHES, _PATCHES_FOR_EACH_INPUT * max(conv.weight[0].numel(), 16))
+    count = min(
+        _MOST_PATCHES, _PATCHES_FOR_EACH_INPUT * max(conv.weight[0].numel(), _FEWEST_INPUTS)
+    )
     if len(chosen) > count:
         chosen = torch.randint(len(chosen), (count,), generator=torch.Generator()).sort()[0]
     picture, row, column = torch.unravel_index(chosen, cells)
@@ -92,15 +101,19 @@ def _limits(rows: Tensor, bits: int, importance: Tensor) -> Tensor:
     """DoReFa spreads its levels up to a row's largest weight, so outliers waste most of them.
     These are the limits at which each row's squared error is least."""
     peaks, top = rows.abs().amax(-1, keepdim=True).clamp_min(1e-20), top_weight(bits)
+    if bits == 8:  # so fine a grid gains nothing from clipping
+        return peaks
     shares = torch.logspace(-0.15 * (8.5 - bits), 0, 13, device=rows.device)
     levels = rows / peaks * top
     errors = [(_nearest(levels / x, bits) * x - levels).square_() @ importance.mT for x in shares]
     return peaks * shares[torch.stack(errors).argmin(0)]
 
 
-def _reconstructed(rows: Tensor, bits: int, originals: Tensor, patches: Tensor) -> Tensor:
+def _reconstructed(
+    rows: Tensor, bits: int, tops: Tensor, originals: Tensor, patches: Tensor
+) -> Tensor:
     """Weights whose nearest levels are the ones to take."""
-    (count, size), top = patches.shape[1:], top_weight(bits)
+    (count, size), top = patches.shape[1:], tops.mT
     lost = (originals - patches) @ rows.mT
     patches = patches - patches.mean(1, keepdim=True)  # a bias makes up for the mean
     # The most important inputs come last, as the rounding runs backwards.
@@ -113,7 +126,7 @@ def _reconstructed(rows: Tensor, bits: int, originals: Tensor, patches: Tensor) 
     variances += variances * (0.01 + 0.5 * size / count) + usual * (0.005 + 0.05 * size / count)
     factor = torch.linalg.cholesky(products)
     rows = rows + torch.cholesky_solve(patches.mT @ lost, factor).mT
-    step = _limits(rows, bits, variances[:, None]) / top
+    step = _limits(rows, bits, variances[:, None]) / tops
     wanted, feedback = (
         (rows / step).mT.contiguous(),
         factor / factor.diagonal(dim1=1, dim2=2)[:, None],

@@ -5,6 +5,7 @@
 from bitlens.quant.conversion.operators import (
     activations,
     arithmetic,
+    conditions,
     in_integers,
     norms,
     pooling,

@@ -80,8 +80,10 @@ def _fractions_of_sum(*ratios: float) -> Fractions:
     return as_fractions(held.tolist(), min(_DIVISOR_OF_SUMS / held.max(), 1 / _RATIOS_OF_SUMS[0]))
 
 
-def _fraction(ratio: float) -> tuple[int, int]:
-    (factor,), divisor = as_fractions([ratio], max(_DIVISOR_OF_PRODUCTS, 1 / ratio + 2))
+def _fraction(ratio: float, gain: float = 1) -> tuple[int, int]:
+    """An engine's error grows with the `gain` from a source's step to the result's."""
+    largest = max(_DIVISOR_OF_PRODUCTS / max(gain, 1), 1 / ratio + 2)
+    (factor,), divisor = as_fractions([ratio], largest)
     return factor, divisor
 
 
@@ -127,8 +129,8 @@ class RoundedMean(InIntegers):
         return self._node(builder, graph.IntegerAverage, self._fractions(), *nodes)
 
     def _fractions(self) -> Fractions:
-        count = math.prod(self.given[0][1:])
-        factor, divisor = _fraction(np.clip(self.ratios()[0], 2**-7, 250) / count)
+        count, gain = math.prod(self.given[0][1:]), np.clip(self.ratios()[0], 2**-7, 250)
+        factor, divisor = _fraction(gain / count, gain)
         return (factor * count,), divisor
 
 

@@ -17,6 +17,7 @@ from bitlens.quant.conversion.operators.table import Operation, lowers, reads, r
 from bitlens.quant.layers import Unroll
 
 Margins = tuple[tuple[int, int], ...]  # before and after, along each axis
+RESHAPES = ("view", "unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze")
 
 
 class Reshape(nn.Module):
@@ -76,6 +77,8 @@ class Concatenate(nn.Module):
 
 
 def reshaped(call: Operation, source: Operation, shape: Sides) -> Operation:
+    if isinstance(source.layer, Reshape):
+        source = source.sources[0]
     if shape == source.shape:
         return source
     is_vector = stored_shape(shape) == stored_shape(source.shape) == (1, 1, math.prod(shape))
@@ -126,7 +129,7 @@ def channels_last(call: Operation, source: Operation) -> Operation:
     return permuted(call, source, np.roll(range(len(source.shape)), -1).tolist())
 
 
-@reads("view", "unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze")
+@reads(*RESHAPES)
 @reads("view_as", "reshape_as", several_sources=True)
 def _reshape(call: Operation, source: Operation, *_: Any) -> Operation:
     return reshaped(call, source, call.shape)
@@ -141,8 +144,7 @@ def _lower_reshape(layer: Reshape, builder: Builder, value: Value) -> Value:
 def _permute(call: Operation, source: Operation, *settings: Any) -> Operation:
     # Each axis is known by its length.
     marked = torch.empty([*range(len(source.shape) + 1)])
-    batch, *order = getattr(torch.ops.aten, call.name)(marked, *settings).shape
-    require(batch == 0, "it must keep the batch's axis")
+    _, *order = getattr(torch.ops.aten, call.name)(marked, *settings).shape
     return permuted(call, source, [axis - 1 for axis in order])
 
 

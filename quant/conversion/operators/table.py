@@ -70,6 +70,7 @@ class Entry:
     sign: Literal["any", "kept", "nonnegative"] = "any"
     several_sources: bool = False  # otherwise only its first argument may depend on the input
     is_pointwise: bool = False  # so that it does not matter how the values are arranged
+    gives_truths: bool = False  # which are held as 0 and 1
 
 
 TABLE: dict[str | type[nn.Module], Entry] = {}

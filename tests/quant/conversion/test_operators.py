@@ -24,6 +24,25 @@ def assigned(x):
     return y
 
 
+def shuffled(x):
+    """As the first ShuffleNetV2 does it."""
+    pairs = x.reshape(len(x) * 4, 2, 90).permute(1, 0, 2).reshape(2, -1, 4, 9, 10)
+    return torch.cat([pairs[0], pairs[1].relu()], 1)
+
+
+class InSteps(nn.Module):
+    """Columns as the steps of a sequence, with the steps first."""
+
+    def __init__(self):
+        super().__init__()
+        self.dense = nn.Linear(8, 5)
+
+    def forward(self, x):
+        steps = x.mean(2).permute(2, 0, 1).contiguous()
+        logits = self.dense(steps.view(-1, 8)).view(10, len(x), 5)
+        return (logits + steps[..., :5]).log_softmax(2).transpose(0, 1)
+
+
 # Each takes N × 8 × 9 × 10.
 FAMILIES = {
     "slices": lambda: [
@@ -50,6 +69,21 @@ FAMILIES = {
         lambda x: x * x.mean((2, 3), keepdim=True).sigmoid().expand_as(x),
         nn.PixelShuffle(2),
         nn.Sequential(nn.ZeroPad2d((0, 0, 1, 0)), nn.PixelUnshuffle(2), nn.ChannelShuffle(4)),
+    ],
+    "batch": lambda: [
+        shuffled,
+        InSteps(),
+        lambda x: x.view(-1, 10).relu_().sum(1).view(-1, 8, 9),
+        lambda x: torch.cat(x.transpose(0, 1).chunk(2)[::-1]).movedim(1, 0),
+        lambda x: x.transpose(0, 2).unbind(0)[3].transpose(0, 1) * 2,
+        lambda x: x.unsqueeze(0).tanh()[0],
+    ],
+    "conditions": lambda: [
+        lambda x: torch.where(x > 0, x, 0.2 * x),
+        lambda x: torch.where((x.abs() <= 1) & ~(x.flip(1) < -9), x * x, x.abs()),
+        lambda x: x * (x >= 0).float() + x.masked_fill(x > 0.5, 0.5),
+        lambda x: torch.where(torch.arange(10) % 3 == 0, 0.3, x),
+        lambda x: x.where((x > x.flip(2)) | (x > 99), x.flip(2)),
     ],
     "padding": lambda: [
         nn.Conv2d(8, 4, (2, 4), padding="same"),
@@ -213,8 +247,15 @@ class Function(nn.Module):
     ("function", "message"),
     [
         (lambda x: x if x.sum() > 0 else -x, "cannot trace the module: what its code does depends"),
-        (lambda x: x.view(-1, 10).relu().sum(1), "convert view: it must keep the batch's axis$"),
-        (lambda x: x.transpose(0, 1), "transpose: it must keep the batch's axis"),
+        (lambda x: x.view(-1, 10).relu().sum(1), "sum: in a result, the batch must have an"),
+        (lambda x: x.view(3, -1), "convert view: it must keep the batch's inputs apart$"),
+        (lambda x: x.transpose(0, 1).softmax(1), "softmax: it must keep the batch's inputs apart"),
+        (lambda x: x.transpose(0, 1) + x, "add: it must keep the batch's inputs apart"),
+        (lambda x: x.transpose(0, 1).flip(1), "flip: only with the batch's axis first"),
+        (lambda x: x.transpose(0, 1) * torch.arange(len(x)).view(-1, 1, 1), "alike for the whole"),
+        (lambda x: x > 0, "gt: a result must be in float"),
+        (lambda x: x.masked_fill(x > 0, -torch.inf), "masked_fill: only among finite numbers"),
+        (lambda x: torch.where(x > 0, x.log(), x), "its trace computes something else"),
         (lambda x: x - x.mean(0), "mean: not along the batch's axis"),
         (lambda x: x.flip(0), "flip: not along the batch's axis"),
         (lambda x: x.max(1).indices, "max: not for its indices"),
@@ -249,3 +290,23 @@ def test_results_keep_their_structure_in_torch_and_are_a_tuple_on_engines(tmp_pa
     assert results["rest"][1] is None and results["rest"][2][0].shape == (12, 9, 10)
     assert network.output_shape == ((2, 9, 10), (2,), (9, 10))
     assert [x.shape for x in network.run(IMAGES[:0])] == [(0, 2, 9, 10), (0, 2), (0, 9, 10)]
+
+
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_a_result_may_have_its_batch_on_another_axis(is_alone, tmp_path):
+    def steps(x):
+        logits = x.mean(2).permute(2, 0, 1).log_softmax(2)
+        return logits if is_alone else (x, logits)
+
+    save(small := quantize(module := Function(steps), IMAGES, "w8a8"), tmp_path)
+    expected, *others = (
+        run(IMAGES[:3]) if is_alone else run(IMAGES[:3])[1]
+        for run in (
+            module.requires_grad_(False),
+            small.requires_grad_(False),
+            Network(tmp_path).run,
+        )
+    )
+    for actual in others:
+        assert actual.shape == (10, 3, 2)
+        np.testing.assert_allclose(actual, expected, atol=0.02)
