@@ -12,6 +12,7 @@ from bitlens.edge.runtime.engines import open_engine
 from bitlens.export import checking
 from bitlens.export.checking import check_export, export_graph
 from bitlens.export.formats.onnx_description import read_onnx
+from bitlens.export.formats.onnx_kernels import InFours
 from bitlens.export.graph import INPUT, Affine, Dequantize, Graph, IntegerConv, Quantize
 from bitlens.export.reference import run_reference, trace_reference
 from bitlens.quant.conversion.lowering import lower
@@ -150,6 +151,18 @@ def test_the_largest_sums_do_not_saturate(engine):
     assert open_engine(export_graph(graph, engine), engine).run(white[0]) == pytest.approx(
         expected, abs=0.005
     )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"),
+    [(3, 2, 1), (7, 2, 3), (6, 2, 2), (2, 2, 0), (4, 4, 0), (7, 4, 2)],
+)
+def test_a_first_layer_on_pixels_in_fours_gives_the_reference(kernel, stride, padding):
+    block = ConvBlock(3, 8, Bits(6, 8), kernel, stride, padding)
+    graph, image = lower(nn.Sequential(block).eval(), (11, 16, 3)), random_images((11, 16, 3), 1)[0]
+    assert InFours.suits(graph.nodes[0], graph)
+    actual = open_engine(export_graph(graph, "onnx")).run(image)
+    np.testing.assert_allclose(actual, run_reference(graph, image), atol=1e-6)
 
 
 def test_a_channel_with_no_gain_keeps_its_offset(engine):

@@ -20,6 +20,7 @@ from bitlens.quant.conversion.kbit_module import KBitModule
 _ROOM, _HARMLESS_ERROR = (1.1, 2.5), 0.003  # a range is widened while its error stays harmless
 _MOST_ERROR = 0.04  # of all activations together, before the worst are left in float
 _MOST_IN_FLOAT = 0.1  # as a share of the activations
+_FEW_WEIGHTS = 2048
 
 
 def float_twin(module: KBitModule) -> KBitModule:
@@ -37,11 +38,9 @@ def float_twin(module: KBitModule) -> KBitModule:
 def calibrate(module: KBitModule, twin: KBitModule, samples: Tensor, fixed: list[str]) -> None:
     """The layers under the names in `fixed` keep exactly the bits that they have."""
     errors = _errors_of_eight_bits(module, twin, samples)
+    kept = {name for name, scope in module.scopes.items() if any(holds(x, scope) for x in fixed)}
     if module.bits.activations == 8:
-        free = {
-            x: y for x, y in errors.items() if not any(holds(z, module.scopes[x]) for z in fixed)
-        }
-        _leave_in_float(module, free)
+        _leave_in_float(module, {x: y for x, y in errors.items() if x not in kept})
     uses = Counter(x.conv.weight for x in module.steps.values() if isinstance(x, FittedBlock))
 
     def fitted(name: str, step: Any, *pairs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -49,6 +48,8 @@ def calibrate(module: KBitModule, twin: KBitModule, samples: Tensor, fixed: list
         wanted, given = zip(*pairs, strict=True)
         original: Any = twin.steps[name]
         if isinstance(step, FittedBlock):
+            if step.source and not step.source[0].bits:
+                _ease_float_layer(step, name in kept or uses[step.conv.weight] > 1)
             fit_weights(step, original.conv.weight, wanted[0], given[0], uses[step.conv.weight] > 1)
         if not (activation := _new_activation(step)):
             return original(*wanted), step(*given)
@@ -89,3 +90,11 @@ def _leave_in_float(module: KBitModule, errors: dict[str, float]) -> None:
     for _ in range(int(_MOST_IN_FLOAT * len(worst))):
         if np.linalg.norm([errors[name] for name in worst]) > _MOST_ERROR:
             _new_activation(module.steps[worst.pop()]).bits = None
+
+
+def _ease_float_layer(block: FittedBlock, keeps_its_bits: bool) -> None:
+    """A layer whose input was left in float has no use for what only integer kernels need."""
+    if block.input_units is not None:
+        block.input_units.fill_(1)
+    if block.weight_bits == 8 and block.conv.weight.numel() <= _FEW_WEIGHTS and not keeps_its_bits:
+        block.weight_bits = None

@@ -11,6 +11,8 @@ from bitlens.export.graph import top_level
 from bitlens.quant.layers import by_channel
 
 _BINS = 2048
+# Values that were rounded before would lie on ties, if the two steps stood in a simple ratio.
+_OFF_TIES = 2 ** (1 / 300)
 
 
 def choose_range(activation: Any, values: Tensor, room: float = 1) -> None:
@@ -35,6 +37,7 @@ def choose_range(activation: Any, values: Tensor, room: float = 1) -> None:
         count = min(top, 8) if activation.signed else 1
         zeros = torch.linspace(0, top // 2 if top > 15 else count - 1, count).round()[:, None]
         zeros = zeros.expand(-1, len(spans))
+    spans = spans * _OFF_TIES
     steps = spans[:, None] / top
     rounded = (centres / steps).round().clamp(-zeros[..., None], top - zeros[..., None]) * steps
     best = ((rounded - centres).square() @ counts).argmin()

@@ -14,8 +14,7 @@ from bitlens.export.graph import top_weight
 from bitlens.quant.conversion.fitted_layers import FittedBlock, pair_sums
 
 _LARGEST_WEIGHT = 0.5  # DoReFa's tanh is nearly linear below this
-_MOST_PATCHES, _PATCHES_FOR_EACH_INPUT = 8192, 48
-_FEWEST_INPUTS = 16
+_MOST_PATCHES = 8192
 _MOST_INPUTS = 8192  # of one output: the work grows with the cube of this
 _MOST_INPUTS_AT_8_BITS = 256  # among more, the errors of so fine a grid cancel by themselves
 _STRIDE = 128  # weights whose errors are passed on together
@@ -83,11 +82,8 @@ def _patches(block: FittedBlock, values: Tensor) -> Tensor:
         values = values.unfold(axis, (side - 1) * step + 1, stride)[..., ::step]
     cells = values[:, 0, :, :, 0, 0].shape
     chosen = torch.arange(cells.numel())
-    count = min(
-        _MOST_PATCHES, _PATCHES_FOR_EACH_INPUT * max(conv.weight[0].numel(), _FEWEST_INPUTS)
-    )
-    if len(chosen) > count:
-        chosen = torch.randint(len(chosen), (count,), generator=torch.Generator()).sort()[0]
+    if len(chosen) > _MOST_PATCHES:
+        chosen = torch.randint(len(chosen), (_MOST_PATCHES,), generator=torch.Generator()).sort()[0]
     picture, row, column = torch.unravel_index(chosen, cells)
     return values[picture, :, row, column].reshape(len(chosen), conv.groups, -1).transpose(0, 1)
 
@@ -125,7 +121,8 @@ def _reconstructed(
     usual = variances.mean(1, keepdim=True) + 1e-12
     variances += variances * (0.01 + 0.5 * size / count) + usual * (0.005 + 0.05 * size / count)
     factor = torch.linalg.cholesky(products)
-    rows = rows + torch.cholesky_solve(patches.mT @ lost, factor).mT
+    if bits < 8:  # on so fine a grid, this adds more error on new input than it removes
+        rows = rows + torch.cholesky_solve(patches.mT @ lost, factor).mT
     step = _limits(rows, bits, variances[:, None]) / tops
     wanted, feedback = (
         (rows / step).mT.contiguous(),

@@ -1,5 +1,6 @@
 """How near a quantized module comes to its float original, and which layers lose most."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -74,7 +75,8 @@ def report_on(module: KBitModule, twin: KBitModule, samples: Tensor, are_unseen:
         step = module.steps[name]
         if not any(isinstance(x, FittedBlock | LearntActivation) for x in step.modules()):
             return None
-        return _smoothly(step, *values) - result
+        bounds = getattr(getattr(step, "activation", step), "matters_within", (-math.inf, None))
+        return _smoothly(step, *values).clamp(*bounds) - result.clamp(*bounds)
 
     losses: Any = Counter()
     for name, loss in losses_of(twin, samples, error).items():

@@ -9,6 +9,7 @@ from bitlens import BitlensError
 from bitlens.edge.runtime.model import Model
 from bitlens.quant import AccuracyWarning, compare, quantize, save
 from bitlens.quant.conversion.fitting import reconstruction
+from bitlens.quant.layers import Block
 
 pytestmark = pytest.mark.filterwarnings("ignore::bitlens.quant.AccuracyWarning")
 
@@ -48,6 +49,20 @@ def test_reconstruction_loses_far_less_than_plain_rounding(monkeypatch):
     reconstructed = error_of(wide_network(), "w3a8")
     monkeypatch.setattr(reconstruction, "_MOST_INPUTS", 0)
     assert reconstructed < 0.6 * error_of(wide_network(), "w3a8")
+
+
+def test_a_few_spare_bytes_go_to_the_small_layer_that_loses_most():
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 8, 1), nn.Conv2d(8, 8, 1), nn.Conv2d(8, 96, 3), nn.Conv2d(96, 4, 1)]
+    module = nn.Sequential(*layers).eval()
+
+    def widths(bits, **options):
+        steps = quantize(module, smooth_pictures(30), bits, **options).steps.values()
+        return [x.weight_bits for x in steps if isinstance(x, Block)][1:3]
+
+    assert widths("w4a8") == [8, 4]
+    assert widths("w4a8", overrides={"1": "w4a8"}) == [4, 4]
+    assert widths("w2a8") == [2, 2]
 
 
 def test_a_module_that_was_trained_channels_last_is_fitted_as_well():

@@ -7,11 +7,19 @@ from torch import nn
 from torch.nn import functional as F
 
 from bitlens import BitlensError, Network
+from bitlens.edge.runtime.engines import open_engine
 from bitlens.edge.runtime.model import Model
 from bitlens.export import graph
 from bitlens.export.checking import export_graph
 from bitlens.export.folder import read_graphs
+from bitlens.export.formats.onnx_kernels import can_overflow
+from bitlens.export.reference import run_reference
 from bitlens.quant import quantize, save
+from bitlens.quant.conversion.fitted_layers import LearntActivation
+from bitlens.quant.conversion.fitting.ranges import choose_range
+from bitlens.quant.conversion.operators.building import Builder
+from bitlens.quant.conversion.operators.in_integers import RoundedMean
+from bitlens.quant.conversion.operators.reductions import Mean
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 IMAGES = torch.randn(12, 3, 9, 10, generator=torch.Generator().manual_seed(0))
@@ -215,6 +223,37 @@ def test_the_largest_products_of_a_depthwise_layer_do_not_overflow(channels, tmp
     images = torch.randint(200, 256, (4, channels, 6, 6)) / 255
     save(small := quantize(module, images, "w8a8"), tmp_path)
     np.testing.assert_allclose(Network(tmp_path).run(images), small(images).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("channels", [3, 6, 16])
+def test_eight_bit_weights_keep_to_the_fast_kernel_and_do_not_overflow_it(channels, tmp_path):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(channels, 8, 3), nn.ReLU(), nn.Conv2d(8, 2, 1))
+    images = torch.randint(250, 256, (4, channels, 6, 6)) / 255
+    small = quantize(module, images, "w8a8").eval()
+    small.steps["0_conv2d"].conv.weight.data[:4].fill_(0.01)  # as far as training could move them
+    save(small, tmp_path)
+    assert not can_overflow(next(read_graphs(Model(tmp_path))["network"].convolutions()), 255)
+    np.testing.assert_allclose(Network(tmp_path).run(images), small(images).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("gain", [0.9, 7.5, 30.0082, 37.0907, 88.3])
+def test_a_mean_in_far_finer_steps_than_its_source_is_exact(gain, engine):
+    sums = np.arange(16 * 255 // max(gain, 4))
+    image = ((sums + np.arange(16)[:, None]) // 16).reshape(4, 4, -1).astype(np.uint8)
+    (source := LearntActivation(8, False)).span.fill_(gain)
+    mean = RoundedMean(Mean(), LearntActivation(8, False), [source], [image.shape[::-1]])
+    builder = Builder(image.shape, False)
+    network = builder.finish(mean.lower(builder, builder.input))
+    actual = open_engine(export_graph(network, engine), engine).run(image)
+    np.testing.assert_allclose(actual, run_reference(network, image), atol=1e-6)
+
+
+@pytest.mark.parametrize("level", range(2, 16))
+def test_values_that_are_rounded_again_do_not_lie_on_ties(level):
+    values, again = torch.arange(level + 1.0)[:, None], LearntActivation(8, False)
+    choose_range(again, values, room=2.5)
+    assert (values / again.step % 1 - 0.5).abs().min() > 1e-4
 
 
 def test_every_parameter_is_still_trained():
