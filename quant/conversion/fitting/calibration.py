@@ -15,6 +15,7 @@ from bitlens.quant.conversion.fitting.ranges import choose_range
 from bitlens.quant.conversion.fitting.reconstruction import fit_weights
 from bitlens.quant.conversion.fitting.sensitivity import losses_of
 from bitlens.quant.conversion.kbit_module import KBitModule
+from bitlens.quant.layers import Activation, Block
 
 # Errors are shares of the results' spread.
 _ROOM, _HARMLESS_ERROR = (1.1, 2.5), 0.003  # a range is widened while its error stays harmless
@@ -42,15 +43,22 @@ def calibrate(module: KBitModule, twin: KBitModule, samples: Tensor, fixed: list
     if module.bits.activations == 8:
         _leave_in_float(module, {x: y for x, y in errors.items() if x not in kept})
     uses = Counter(x.conv.weight for x in module.steps.values() if isinstance(x, FittedBlock))
+    # Making up for what 8 bits lose adds as much error on new input as it removes.
+    is_coarse = any(
+        (x.weight_bits if isinstance(x, Block) else x.bits) not in (None, 8)
+        for x in module.modules()
+        if isinstance(x, Block | Activation)
+    )
 
     def fitted(name: str, step: Any, *pairs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         progress.update()
         wanted, given = zip(*pairs, strict=True)
         original: Any = twin.steps[name]
         if isinstance(step, FittedBlock):
+            is_shared = uses[step.conv.weight] > 1
             if step.source and not step.source[0].bits:
-                _ease_float_layer(step, name in kept or uses[step.conv.weight] > 1)
-            fit_weights(step, original.conv.weight, wanted[0], given[0], uses[step.conv.weight] > 1)
+                _ease_float_layer(step, name in kept or is_shared)
+            fit_weights(step, original.conv.weight, wanted[0], given[0], is_shared, is_coarse)
         if not (activation := _new_activation(step)):
             return original(*wanted), step(*given)
         sums = given[0] if step is activation else step.sums(*given)

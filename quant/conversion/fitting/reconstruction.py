@@ -21,7 +21,12 @@ _STRIDE = 128  # weights whose errors are passed on together
 
 
 def fit_weights(
-    block: FittedBlock, weight: Tensor, wanted: Tensor, given: Tensor, is_shared: bool
+    block: FittedBlock,
+    weight: Tensor,
+    wanted: Tensor,
+    given: Tensor,
+    is_shared: bool,
+    makes_up_for_earlier: bool,
 ) -> None:
     """Make the block, fed with `given`, compute what `weight` does from `wanted`."""
     bits, groups = block.weight_bits or 0, getattr(block.conv, "groups", 1)
@@ -42,9 +47,9 @@ def fit_weights(
             rows = rows.clamp(-limits, limits)
         else:
             spread = (units * torch.ones_like(weight)).reshape(rows.shape)[:, :1]
-            rows = _reconstructed(
-                rows, bits, tops, *(_patches(block, x) / spread for x in (wanted, given))
-            )
+            patches = _patches(block, given) / spread
+            originals = _patches(block, wanted) / spread if makes_up_for_earlier else patches
+            rows = _reconstructed(rows, bits, tops, originals, patches)
     rows = rows / gain
     if bits:
         shrunk = (rows.abs().amax(2, keepdim=True) / _LARGEST_WEIGHT).clamp_min(1)
@@ -121,8 +126,7 @@ def _reconstructed(
     usual = variances.mean(1, keepdim=True) + 1e-12
     variances += variances * (0.01 + 0.5 * size / count) + usual * (0.005 + 0.05 * size / count)
     factor = torch.linalg.cholesky(products)
-    if bits < 8:  # on so fine a grid, this adds more error on new input than it removes
-        rows = rows + torch.cholesky_solve(patches.mT @ lost, factor).mT
+    rows = rows + torch.cholesky_solve(patches.mT @ lost, factor).mT
     step = _limits(rows, bits, variances[:, None]) / tops
     wanted, feedback = (
         (rows / step).mT.contiguous(),

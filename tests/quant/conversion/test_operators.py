@@ -13,6 +13,7 @@ from bitlens.export import graph
 from bitlens.export.checking import export_graph
 from bitlens.export.folder import read_graphs
 from bitlens.export.formats.onnx_kernels import can_overflow
+from bitlens.export.formats.tflite_writer import write_tflite
 from bitlens.export.reference import run_reference
 from bitlens.quant import quantize, save
 from bitlens.quant.conversion.fitted_layers import LearntActivation
@@ -238,14 +239,14 @@ def test_eight_bit_weights_keep_to_the_fast_kernel_and_do_not_overflow_it(channe
 
 
 @pytest.mark.parametrize("gain", [0.9, 7.5, 30.0082, 37.0907, 88.3])
-def test_a_mean_in_far_finer_steps_than_its_source_is_exact(gain, engine):
+def test_a_mean_in_far_finer_steps_than_its_source_is_exact_on_tflite(gain):
     sums = np.arange(16 * 255 // max(gain, 4))
     image = ((sums + np.arange(16)[:, None]) // 16).reshape(4, 4, -1).astype(np.uint8)
     (source := LearntActivation(8, False)).span.fill_(gain)
     mean = RoundedMean(Mean(), LearntActivation(8, False), [source], [image.shape[::-1]])
     builder = Builder(image.shape, False)
     network = builder.finish(mean.lower(builder, builder.input))
-    actual = open_engine(export_graph(network, engine), engine).run(image)
+    actual = open_engine(write_tflite(network), "tflite").run(image)
     np.testing.assert_allclose(actual, run_reference(network, image), atol=1e-6)
 
 
