@@ -1,5 +1,7 @@
 """What onnxruntime's fast integer kernels need of a convolution."""
 
+from typing import Any
+
 import numpy as np
 
 from bitlens.export.formats.onnx_file import TO_NCHW, TO_NHWC, OnnxFile
@@ -35,7 +37,7 @@ class InFours:
         self._starts = range(first, first + _PIXELS, node.stride[1])
         self._cells = max(before + 1, -(-(self._starts[-1] + node.reach[1]) // _PIXELS))
         pads = node.padding[0], before, node.padding[0], self._cells - before - 1
-        self.geometry = {"strides": (node.stride[0], 1), "pads": pads}
+        self.geometry: dict[str, Any] = {"strides": (node.stride[0], 1), "pads": pads}
 
     @staticmethod
     def suits(node: Conv, graph: Graph) -> bool:

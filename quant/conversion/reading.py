@@ -172,7 +172,8 @@ class TraceReader:
         require(key == call.name and batch_axis.can_follow(key), "only with the batch's axis first")
         given = {x: self._values[x] for x in _nodes_in(node.args) if self._is_traced(x)}
         require(all(x.dtype == torch.float32 for x in (first, *given.values())), "only in float32")
-        sources, shared, place = {}, set(), self._place_after(node)
+        sources: dict[fx.Node, Any] = {}
+        shared, place = set(), self._place_after(node)
         for each, value in given.items():
             require(value.ndim > 0, batch_axis.KEEP_APART)
             own = self._places.get(each, Place())

@@ -77,7 +77,7 @@ def _widen(blocks: dict[str, Any], spare: float, twin: KBitModule, samples: Tens
         layer, width = np.unravel_index(gains.argmax(), gains.shape)
         if gains[layer, width] == -np.inf:
             break
-        chosen[layer], spare = width, spare - costs[layer, width]
+        chosen[layer], spare = width, spare - float(costs[layer, width])
     for block, index in zip(blocks.values(), chosen, strict=True):
         block.weight_bits = _WIDTHS[index]
 
