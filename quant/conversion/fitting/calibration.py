@@ -11,16 +11,17 @@ from tqdm import tqdm
 
 from bitlens.quant.conversion.assembling import holds
 from bitlens.quant.conversion.fitted_layers import FittedBlock, LearntActivation
-from bitlens.quant.conversion.fitting.equalising import equalise
 from bitlens.quant.conversion.fitting.ranges import choose_range
 from bitlens.quant.conversion.fitting.reconstruction import fit_weights
 from bitlens.quant.conversion.fitting.sensitivity import losses_of
 from bitlens.quant.conversion.kbit_module import KBitModule
+from bitlens.quant.layers import Activation, Block
 
 # Errors are shares of the results' spread.
 _ROOM, _HARMLESS_ERROR = (1.1, 2.5), 0.003  # a range is widened while its error stays harmless
 _MOST_ERROR = 0.04  # of all activations together, before the worst are left in float
 _MOST_IN_FLOAT = 0.1  # as a share of the activations
+_FEW_WEIGHTS = 2048
 
 
 def float_twin(module: KBitModule) -> KBitModule:
@@ -37,22 +38,27 @@ def float_twin(module: KBitModule) -> KBitModule:
 @torch.no_grad()
 def calibrate(module: KBitModule, twin: KBitModule, samples: Tensor, fixed: list[str]) -> None:
     """The layers under the names in `fixed` keep exactly the bits that they have."""
-    # The other half shows how far beyond these peaks new input goes, when ranges are chosen.
-    equalise(module, twin, samples[::2])
     errors = _errors_of_eight_bits(module, twin, samples)
+    kept = {name for name, scope in module.scopes.items() if any(holds(x, scope) for x in fixed)}
     if module.bits.activations == 8:
-        free = {
-            x: y for x, y in errors.items() if not any(holds(z, module.scopes[x]) for z in fixed)
-        }
-        _leave_in_float(module, free)
+        _leave_in_float(module, {x: y for x, y in errors.items() if x not in kept})
     uses = Counter(x.conv.weight for x in module.steps.values() if isinstance(x, FittedBlock))
+    # Making up for what 8 bits lose adds as much error on new input as it removes.
+    is_coarse = any(
+        (x.weight_bits if isinstance(x, Block) else x.bits) not in (None, 8)
+        for x in module.modules()
+        if isinstance(x, Block | Activation)
+    )
 
     def fitted(name: str, step: Any, *pairs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         progress.update()
         wanted, given = zip(*pairs, strict=True)
         original: Any = twin.steps[name]
         if isinstance(step, FittedBlock):
-            fit_weights(step, original.conv.weight, wanted[0], given[0], uses[step.conv.weight] > 1)
+            is_shared = uses[step.conv.weight] > 1
+            if step.source and not step.source[0].bits:
+                _ease_float_layer(step, name in kept or is_shared)
+            fit_weights(step, original.conv.weight, wanted[0], given[0], is_shared, is_coarse)
         if not (activation := _new_activation(step)):
             return original(*wanted), step(*given)
         sums = given[0] if step is activation else step.sums(*given)
@@ -92,3 +98,11 @@ def _leave_in_float(module: KBitModule, errors: dict[str, float]) -> None:
     for _ in range(int(_MOST_IN_FLOAT * len(worst))):
         if np.linalg.norm([errors[name] for name in worst]) > _MOST_ERROR:
             _new_activation(module.steps[worst.pop()]).bits = None
+
+
+def _ease_float_layer(block: FittedBlock, keeps_its_bits: bool) -> None:
+    """A layer whose input was left in float has no use for what only integer kernels need."""
+    if block.input_units is not None:
+        block.input_units.fill_(1)
+    if block.weight_bits == 8 and block.conv.weight.numel() <= _FEW_WEIGHTS and not keeps_its_bits:
+        block.weight_bits = None
