@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.figures import data_option, print_figures
 from benchmarks.networks.timm_models import create
-from benchmarks.networks.without_training import _peers, photos, processor_times
+from benchmarks.networks.without_training import peers_of, photos, processor_times
 from bitlens import Network, PlateReader
 from bitlens.edge.cli.console import print_error
 from bitlens.edge.pipelines import EXAMPLES
@@ -92,7 +92,7 @@ def resnet(data: Path, folder: Path) -> None:
     warnings.simplefilter("ignore")
     folder.mkdir(parents=True, exist_ok=True)
     module, calibration = create("resnet18"), photos(data / "photos/train.zip", _CALIBRATION_PHOTOS)
-    test, peers = photos(data / "photos/test.zip").numpy(), _peers(module, calibration, folder)
+    test, peers = photos(data / "photos/test.zip").numpy(), peers_of(module, calibration, folder)
     floats = peers["float"](test).argmax(1)
     for bits in _RESNET_WIDTHS:
         if not (folder / bits).exists():

@@ -42,7 +42,7 @@ def photos(archive: Path, count: int | None = None) -> Tensor:
     return normalised(np.stack(pictures)).contiguous()
 
 
-def _peers(module: nn.Module, calibration: Tensor, folder: Path) -> dict[str, Any]:
+def peers_of(module: nn.Module, calibration: Tensor, folder: Path) -> dict[str, Any]:
     """The float file, and onnxruntime's own int8 one: QDQ, with a scale for each channel."""
     plain, static = folder / "float.onnx", folder / "static.onnx"
     torch.onnx.export(module, (calibration[:1],), plain, input_names=["x"], dynamo=False)
@@ -89,7 +89,7 @@ def main(data: Path, folder: Path, names: tuple[str, ...], widths: tuple[str, ..
     test = photos(data / "photos/test.zip").numpy()
     for name in names:
         (place := folder / name).mkdir(parents=True, exist_ok=True)
-        runs = _peers(module := create(name), calibration, place)
+        runs = peers_of(module := create(name), calibration, place)
         sizes = {x: (place / f"{x.split('_')[-1]}.onnx").stat().st_size for x in runs}
         for bits in widths:
             save(quantize(module, calibration, bits), place / bits)
