@@ -78,6 +78,11 @@ class Ground:
         """The nearer vehicle meets the road lower in the picture."""
         return body.bottom > track.course.place.y + _USUAL_GROUND * self.scale(track)
 
+    def could_bear(self, body: Box, track: Track) -> bool:
+        """A nearer vehicle than the plate's own would be both lower in the picture and wider."""
+        own = self.vehicle_box(track)
+        return body.bottom <= own.bottom or own.left <= body.left < body.right <= own.right
+
     def are_on_one_vehicle(self, first: Track, second: Track) -> bool:
         """No other vehicle's plate can show within a vehicle's outline."""
         if first.votes.text == second.votes.text and first.votes.kind == second.votes.kind:

@@ -246,7 +246,7 @@ class Traffic:
         if lead is None or lead.votes.count < 2 or lead.course.movement not in _AT_REST:
             return
         for other in self._standing_at(lead):
-            if other.look and other.look.box.bottom <= self.ground.vehicle_box(lead).bottom:
+            if other.look and self.ground.could_bear(other.look.box, lead):
                 if not self._join(other, visit) and not other.tracks:
                     self.visits.remove(other)
                 other.is_plate_visible = True
