@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -118,7 +118,14 @@ def open_capture(source: str | int, threads: int | None = None) -> cv2.VideoCapt
         cv2.CAP_PROP_READ_TIMEOUT_MSEC: TIMEOUT_SECONDS * 1000,
         cv2.CAP_PROP_N_THREADS: threads or max(1, cv2.getNumThreads()),
     }
-    return cv2.VideoCapture(source, cv2.CAP_FFMPEG, [x for pair in options.items() for x in pair])
+    flat = [x for pair in options.items() for x in pair]
+    return cv2.VideoCapture(opencv_name(source), cv2.CAP_FFMPEG, flat)
+
+
+def opencv_name(name: str) -> Any:
+    """OpenCV crashes on a name that is not UTF-8, such as one unzipped from GBK, unless it is
+    given as bytes. Its older releases take only text."""
+    return os.fsencode(name) if re.search("[\udc80-\udcff]", name) else name
 
 
 class Backlog:

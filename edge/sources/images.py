@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,7 +38,7 @@ class Jpeg:
 
     def __init__(self, picture: Image.Image, content: bytes, name: str) -> None:
         self.content, self._name, self._stored_size = content, name, picture.size
-        self._orientation = picture.getexif().get(_ORIENTATION_TAG, 1)
+        self._orientation = _orientation_of(picture)
         self.size = picture.size[::-1] if self._orientation in _TRANSPOSED else picture.size
 
     def decode(self, halvings: int = 0) -> np.ndarray:
@@ -122,7 +123,7 @@ def _from_file(file: io.BufferedReader, name: str) -> np.ndarray | Jpeg:
         if picture.format in ("JPEG", "MPO") and picture.mode != "CMYK":
             file.seek(0)
             return Jpeg(picture, file.read(), name)
-        return _upright(_to_bgr(picture), picture.getexif().get(_ORIENTATION_TAG, 1))
+        return _upright(_to_bgr(picture), _orientation_of(picture))
 
 
 @contextmanager
@@ -177,6 +178,13 @@ def _flattened(picture: Image.Image) -> Image.Image:
     flat = Image.new("RGB", picture.size, "black" if darkest > 200 else "white")
     flat.paste(picture, mask=alpha)
     return flat
+
+
+def _orientation_of(picture: Image.Image) -> int:
+    try:
+        return picture.getexif().get(_ORIENTATION_TAG, 1)
+    except (SyntaxError, struct.error):  # a damaged EXIF block does not spoil the pixels
+        return 1
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

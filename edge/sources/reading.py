@@ -16,8 +16,10 @@ from bitlens.edge.sources.images import IMAGE_SUFFIXES, ImageLike, load_image
 from bitlens.edge.sources.live import LiveFeed
 
 VIDEO_SUFFIXES = frozenset(
-    ".avi .mp4 .m4v .mov .mkv .webm .flv .wmv .mpg .mpeg .ts .3gp .h264 .h265 .hevc .mjpeg".split()
+    ".avi .mp4 .m4v .mov .mkv .webm .flv .wmv .mpg .mpeg .ts .3gp .h264 .h265 .hevc .mjpeg "
+    ".264 .265 .mjpg .dav .asf .mts .m2ts .3g2 .ogv .vob .mxf".split()
 )
+_LONGEST_DAMAGE = 10_000  # frames, which bounds the tries at the end of a truncated file
 Source = ImageLike | int
 
 
@@ -81,8 +83,9 @@ def video_frames(
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # which some OpenCV releases leave off
         count, position, rate = 0, 0.0, capture.get(cv2.CAP_PROP_FPS) or 25.0
-        stamp = 0.0
-        while capture.grab():
+        stamp, lost, promised = 0.0, 0, capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        while (skipped := _grab(capture, promised - count - lost)) is not None:
+            lost += skipped
             # A bare H.264 stream has no timestamps, and those of joined recordings start again.
             last, stamp = stamp, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             position += stamp - last if stamp > last else min(count, 1) / rate
@@ -94,8 +97,16 @@ def video_frames(
         if count == 0:
             raise InputError(f"{path}: not a video in a known format, or damaged")
         # Some containers only estimate their length, so a small shortfall proves nothing.
-        promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        if max(count, position * rate) < 0.9 * promised - 5:
+        if max(count + lost, position * rate) < 0.9 * promised - 5:
             raise InputError(f"{path}: truncated: it ends after {count} of {promised:.0f} frames")
+        if lost:
+            raise InputError(f"{path}: damaged: {lost} of its frames could not be decoded")
     finally:
         capture.release()
+
+
+def _grab(capture: cv2.VideoCapture, frames_left: float) -> int | None:
+    """Moves to the next good frame, and says how many it passed, or None at the end. To OpenCV, a
+    damaged frame looks like the end."""
+    tries = range(int(np.clip(frames_left, 1, _LONGEST_DAMAGE)))
+    return next((failures for failures in tries if capture.grab()), None)

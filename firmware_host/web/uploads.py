@@ -15,8 +15,11 @@ from bitlens.edge.errors import InputError, one_line
 LARGEST_UPLOAD = 50_000_000
 _MOST_FIELDS = 100
 _PICTURE_FIELDS = ("upload", "image", "file")
-# curl calls any body a form, so the content has to bear that out.
+# curl calls any body a form, and a browser calls JSON plain text, so the content decides.
 _FORM, _JSON = re.compile(rb"[\w.%\[\]-]+="), re.compile(rb"\s*\{")
+_GZIP = b"\x1f\x8b"
+_FILE_NAME = re.compile(rb"[^\0\n]{1,500}\.[A-Za-z]{3,4}")
+_NAME_ONLY = "that is a file's name: send its content, for which curl needs an @ before the name"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def parse_upload(content_type: str, body: bytes) -> Upload:
             return _from_multipart(content_type, body)
         if kind == "application/x-www-form-urlencoded" and _FORM.match(body):
             return _from_fields(dict(parse_qsl(body.decode(), max_num_fields=_MOST_FIELDS)))
-        if kind == "application/json" and _JSON.match(body):
+        if _JSON.match(body):
             if sum(map(body.count, (b",", b"[", b"{"))) > 10 * _MOST_FIELDS:
                 raise ValueError("too many fields")  # parsed, they would take gigabytes
             return _from_fields(json.loads(body))
@@ -42,6 +45,10 @@ def parse_upload(content_type: str, body: bytes) -> Upload:
         raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"the request's form is damaged: {one_line(error)}") from error
+    if body.startswith(_GZIP):
+        raise InputError("the body is compressed with gzip: send it as it is")
+    if _FILE_NAME.fullmatch(body):
+        raise InputError(_NAME_ONLY)
     return Upload(body)
 
 
@@ -57,8 +64,11 @@ def _from_multipart(content_type: str, body: bytes) -> Upload:
     parser = create_form_parser(headers, keep, keep, {"MAX_MEMORY_FILE_SIZE": in_memory})
     parser.write(body)
     parser.finalize()
-    values = {_text(x.field_name): x.value or b"" for x in parts if isinstance(x, Field)}
-    files = [x for x in parts if isinstance(x, File)]
+    if not body.rstrip().endswith(b"--") and not any(isinstance(x, File) for x in parts):
+        raise ValueError("it ends before its closing boundary")
+    values = {_text(x.field_name).lower(): x.value or b"" for x in parts if isinstance(x, Field)}
+    # A browser sends a file input that was left empty as a file with no name and no content.
+    files = [x for x in parts if isinstance(x, File) and (x.file_name or x.size)]
     if len(files) > 1:
         raise InputError(f"the form has {len(files)} files: send one picture in each request")
     if not files:
@@ -76,8 +86,10 @@ def _from_fields(fields: dict[str, Any]) -> Upload:
     if isinstance(given, bytes) and not given.isascii():  # a file that was sent with no name
         return Upload(given, fields=fields)
     text = given if isinstance(given, str) else given.decode()
+    if _FILE_NAME.fullmatch(text.encode(errors="replace")):
+        raise InputError(_NAME_ONLY)
     try:  # after a data URL's heading; a form that was not escaped has spaces for pluses
-        picture = base64.b64decode(text.rpartition(",")[2].replace(" ", "+") + "==")
+        picture = base64.b64decode(text.rpartition(",")[2].replace(" ", "+") + "==", b"-_")
     except ValueError as error:
         raise InputError("upload is neither a file nor base64") from error
     return Upload(picture, fields=fields)

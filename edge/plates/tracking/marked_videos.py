@@ -12,6 +12,7 @@ from bitlens.edge.drawing import annotate
 from bitlens.edge.errors import BitlensError
 from bitlens.edge.plates.reader import Plate
 from bitlens.edge.plates.tracking.zone import Zone
+from bitlens.edge.sources.cameras import opencv_name
 from bitlens.edge.sources.reading import Frame
 
 _LIVE_RATE = 25
@@ -61,7 +62,8 @@ class MarkedVideos:
             path = self._folder / f"{stem}.watch.{copies}.mp4"
         size = frame.image.shape[1], frame.image.shape[0]
         codec, rate = cv2.VideoWriter.fourcc(*"mp4v"), round(frame.rate, 2) or _LIVE_RATE
-        if not (writer := cv2.VideoWriter(str(path.absolute()), codec, rate, size)).isOpened():
+        writer = cv2.VideoWriter(opencv_name(str(path.absolute())), codec, rate, size)
+        if not writer.isOpened():
             raise BitlensError(f"{path}: cannot write a video there")
         self._videos[frame.source] = _Video(writer, size, frame.arrived)
         return self._videos[frame.source]

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bitlens.edge.geometry import overlap
 from bitlens.edge.plates.reader import Plate
-from bitlens.edge.plates.sighting import SURE
+from bitlens.edge.plates.sighting import SAME_PLACE, SURE
 from bitlens.edge.plates.tracking.tracker import Track, Tracker
 from bitlens.edge.plates.tracking.vehicle import UNKNOWN_DIRECTION, Vehicle
 from bitlens.edge.plates.tracking.votes import Quorum
@@ -40,12 +41,15 @@ class Roster:
         self._tracker = Tracker(gap_seconds, Quorum())
         self._vehicles: dict[Track, Vehicle] = {}
         self._gone: deque[_Stay] = deque(maxlen=_MOST_REMEMBERED)
+        self._returned: list[Vehicle] = []  # the earlier passages of those that are back
         self.in_view: list[Vehicle] = []
 
     def see(
         self, plates: Sequence[Plate], image: np.ndarray, now: float, unread: Sequence[Vehicle] = ()
     ) -> None:
         """Take in a frame's reads. The `unread` were not looked for, and are still in view."""
+        # A recorder that pauses, or a camera that was away, gives no frame without the vehicle.
+        self._returned += self._end([x for x in self._overdue(now) if _is_elsewhere(x, plates)])
         for vehicle in self._vehicles.values():
             if vehicle.is_settled and _has_given_way(vehicle, plates, now):
                 vehicle.track.is_interrupted = True
@@ -75,12 +79,15 @@ class Roster:
 
     def departed(self, image: np.ndarray, now: float) -> list[Vehicle]:
         """Those that have been gone for too long, and are still to be reported."""
-        overdue = [x for x in self._vehicles.values() if now - x.track.last_seen > self._gap]
-        return self._end([x for x in overdue if not x.still_stands_in(image)])
+        returned, self._returned = self._returned, []
+        return returned + self._end([x for x in self._overdue(now) if not x.still_stands_in(image)])
 
     def rest(self) -> list[Vehicle]:
         """Those that are still to be reported when the video ends."""
         return self._end([*self._vehicles.values()])
+
+    def _overdue(self, now: float) -> list[Vehicle]:
+        return [x for x in self._vehicles.values() if now - x.track.last_seen > self._gap]
 
     def _end(self, vehicles: list[Vehicle]) -> list[Vehicle]:
         reported = self._reported([*filter(_is_news, vehicles)])
@@ -140,6 +147,13 @@ def _is_same_plate(first: Vehicle, second: Vehicle) -> bool:
     one, other = first.track.votes, second.track.votes
     are_kinds_sure = one.is_kind_sure and other.is_kind_sure
     return one.text == other.text and (one.kind == other.kind or not are_kinds_sure)
+
+
+def _is_elsewhere(vehicle: Vehicle, plates: Sequence[Plate]) -> bool:
+    """Whether its plate is among these, but not where it was last seen."""
+    was = np.array(vehicle.track.latest.plate.corners)
+    shares = [overlap(was, np.array(x.corners)) for x in plates if x.text == vehicle.text]
+    return bool(shares) and max(shares) <= SAME_PLACE
 
 
 def _has_given_way(vehicle: Vehicle, plates: Sequence[Plate], now: float) -> bool:

@@ -17,6 +17,7 @@ _BEST_READS, _MOST_TEXTS = 3, 50
 _SHARPNESS = 4  # a read's weight is this power of its confidence, so distant guesses count little
 _WELL_PLACED = 0.5  # below this confidence, a plate may be cut off and its width wrong
 _LEAST_GROWTH, _LEAST_TRAVEL = 0.05, 0.5  # the log of a ratio, and plate widths
+_UNSMOOTHED_MARGIN = 3
 _CROSSING = 20  # plate widths of sideways travel for each unit of growth
 _SAME_LOOK = 0.8  # a correlation
 
@@ -61,13 +62,16 @@ class Vehicle:
     def direction(self) -> str:
         if not self._first:
             return UNKNOWN_DIRECTION
+        ends, margin = (self._first, self._last), 1
+        if self._first == self._last:  # too few glimpses to smooth, so only a plain change counts
+            ends, margin = (self._first[:1], self._last[-1:]), _UNSMOOTHED_MARGIN
         (start, was), (end, now) = (
-            np.median([(x.x, x.width) for x in each], axis=0) for each in (self._first, self._last)
+            np.median([(x.x, x.width) for x in each], axis=0) for each in ends
         )
         growth, travel = math.log(now / was), 2 * (end - start) / (now + was)
-        if abs(travel) > max(_LEAST_TRAVEL, _CROSSING * abs(growth)):
+        if abs(travel) > max(margin * _LEAST_TRAVEL, _CROSSING * abs(growth)):
             return "right" if travel > 0 else "left"
-        if abs(growth) > _LEAST_GROWTH:
+        if abs(growth) > margin * _LEAST_GROWTH:
             return "approaching" if growth > 0 else "receding"
         return UNKNOWN_DIRECTION
 

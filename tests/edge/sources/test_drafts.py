@@ -73,6 +73,13 @@ def test_flawed_files_are_treated_as_when_decoded_whole(reader):
         reader.read(content[: len(content) // 2])
 
 
+@pytest.mark.parametrize("block", [b"not a TIFF header", b"II*\0"])
+def test_a_damaged_exif_block_does_not_spoil_a_photo(reader, block):
+    picture = Image.fromarray(photo((640, 480), (NEAR, (300, 200), 200))[:, :, ::-1])
+    picture.save(file := io.BytesIO(), "JPEG", dpi=(72, 72), exif=b"Exif\0\0" + block)
+    assert texts(reader.read(file.getvalue())) == [NEAR]
+
+
 def test_a_plate_that_the_frame_cuts_off_is_not_sure_in_a_draft(reader):
     content = jpeg(photo((1920, 1080), (NEAR, (1920 - 125, 700), 300)))
     assert all(plate.confidence < 0.9 for plate in reader.read(content))

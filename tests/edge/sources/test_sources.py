@@ -1,4 +1,5 @@
 import itertools
+import re
 import queue
 import sys
 import threading
@@ -47,6 +48,27 @@ def test_a_video_file_gives_every_frame_in_order(tmp_path):
     assert [(x.index, round(x.image.mean() / 8)) for x in frames(path)] == [
         (i, i) for i in range(30)
     ]
+
+
+def test_a_video_is_read_on_past_damaged_frames_and_then_says_so(tmp_path):
+    path = write_video(tmp_path / "clip.avi", [flat(8 * i) for i in range(30)])
+    content = bytearray(path.read_bytes())
+    starts = [found.start() for found in re.finditer(b"\xff\xd8\xff", content)]
+    for start in starts[5:8]:
+        end = content.index(b"\xff\xd9", start)
+        content[start:end] = bytes(end - start)
+    path.write_bytes(content)
+    levels = []
+    with pytest.raises(InputError, match="damaged: 3 of its frames"):
+        levels.extend(round(x.image.mean() / 8) for x in frames(path))
+    assert levels == [*range(5), *range(8, 30)]
+
+
+def test_a_folder_gives_the_files_of_recorders(tmp_path):
+    names = ["a.264", "b.MTS", "c.dav", "d.mjpg"]
+    for name in names:
+        write_video(tmp_path / "clip.avi", [flat(0)]).rename(tmp_path / name)
+    assert [x.source for x in frames(tmp_path)] == [str(tmp_path / x) for x in names]
 
 
 def test_a_truncated_video_gives_its_frames_and_then_says_so(tmp_path):

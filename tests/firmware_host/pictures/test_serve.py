@@ -1,4 +1,5 @@
 import base64
+import gzip
 import ipaddress
 import json
 import socket
@@ -27,6 +28,9 @@ from helpers import EXAMPLE, EXAMPLE_TEXT, bitlens, require_programs, street
 CAR = EXAMPLE.read_bytes()
 ENCODED = base64.b64encode(CAR).decode()
 LIMITS = Limits(threads=1, queue=2)
+MULTIPART = {"content-type": "multipart/form-data; boundary=B"}
+PART = b'--B\r\nContent-Disposition: form-data; name="upload"; filename="%s"\r\n\r\n%s\r\n'
+FILE_PART, EMPTY_INPUT = PART % (b"car.jpg", CAR), PART % (b"", b"")
 
 
 def client_of(port, **options):
@@ -64,8 +68,15 @@ def test_each_pipeline_answers_as_its_command_does(api, task):
         {"files": {"upload": (None, ENCODED)}},
         {"data": {"upload": ENCODED}},
         {"json": {"upload": f"data:image/jpeg;base64,{ENCODED}"}},
+        {"content": json.dumps({"upload": ENCODED}), "headers": {"content-type": "text/plain"}},
+        {"json": {"upload": base64.urlsafe_b64encode(CAR).decode()}},
+        {"files": {"Image": (None, CAR)}},
+        {"content": FILE_PART + EMPTY_INPUT + b"--B--\r\n", "headers": MULTIPART},
     ],
-    ids=["curl", "chunked", "file", "nameless", "base64 part", "form", "json"],
+    ids=[
+        *("curl", "chunked", "file", "nameless", "base64 part", "form", "json"),
+        *("json as text", "url-safe", "capital", "empty input"),
+    ],
 )
 def test_ways_to_upload(api, upload):
     assert api.post("/v1/plates", **upload).json()["plates"][0]["text"] == EXAMPLE_TEXT
@@ -218,3 +229,17 @@ def test_a_large_upload_never_touches_the_disk(monkeypatch, tmp_path):
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
         answer = api.post("/v1/plates", files={"upload": large}).json()
     assert answer["plates"][0]["text"] == EXAMPLE_TEXT
+
+
+@pytest.mark.parametrize(
+    ("upload", "cause"),
+    [
+        ({"content": b"car.jpg"}, "needs an @"),
+        ({"files": {"upload": (None, "photos/car.jpg")}}, "needs an @"),
+        ({"content": gzip.compress(CAR), "headers": {"content-encoding": "gzip"}}, "gzip"),
+        ({"content": FILE_PART, "headers": MULTIPART}, "closing boundary"),
+    ],
+)
+def test_a_slip_in_an_upload_is_named(api, upload, cause):
+    answer = api.post("/v1/plates", **upload)
+    assert answer.status_code == 400 and cause in answer.json()["detail"]

@@ -165,6 +165,31 @@ def test_joined_recordings_keep_one_clock(tmp_path):
     assert starts == pytest.approx([0, 11.5], abs=0.3)
 
 
+@pytest.mark.parametrize(("width", "direction"), [(140, "approaching"), (96, "unknown")])
+def test_three_frames_show_a_plain_direction(tmp_path, width, direction):
+    video = write_video(tmp_path / "a.avi", drive(A, 0.3, width=(90, width)), 1)
+    assert [x.direction for x in PlateTracker().watch(video)] == [direction]
+
+
+@pytest.mark.parametrize(("has_stayed", "starts"), [(False, [0, 601.5]), (True, [0])])
+def test_a_pause_in_a_recording_ends_a_passage_unless_the_car_stayed(tmp_path, has_stayed, starts):
+    require_programs("ffmpeg")
+    whole = write_video(tmp_path / "a.avi", drive(A) + drive(A)[:: -1 if has_stayed else 1], FPS)
+    pause = ["-vf", "setpts='PTS+gte(N,15)*600/TB'", "-vsync", "vfr", "-q:v", "2", "-c:v", "mjpeg"]
+    subprocess.run(["ffmpeg", "-v", "error", "-i", whole, *pause, tmp_path / "a.mkv"], check=True)
+    passages = PlateTracker().watch(tmp_path / "a.mkv")
+    assert [x.start for x in passages] == pytest.approx(starts, abs=0.3)
+
+
+def test_names_that_are_not_utf8(two_cars, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8:strict")
+    (folder := tmp_path / os.fsdecode("入口".encode("gbk"))).mkdir()
+    (folder / "a.avi").symlink_to(two_cars)
+    done = bitlens("watch", folder, "--crops", folder, "--draw", folder)
+    assert done.returncode == 0 and A in done.stdout and B in done.stdout
+    assert len([*frames(folder / "a.watch.mp4")]) == 50
+
+
 def test_leaving_early_ends_the_threads(two_cars, tmp_path):
     copies = [tmp_path / f"{x}.avi" for x in range(6)]
     for copy in copies:
