@@ -55,7 +55,10 @@ def _decode(content: bytes) -> Any:
 
 
 def compare(
-    reader: PlateReader, files: Iterator[tuple[bytes, LabelledImage]], peer: Callable | None
+    reader: PlateReader,
+    files: Iterator[tuple[bytes, LabelledImage]],
+    peer: Callable | None,
+    bits: PlateReader | None = None,
 ) -> dict[str, Any]:
     """CPU milliseconds a picture. `whole` decodes all of the file, and then reads it."""
     jobs: dict[str, Callable[[bytes, np.ndarray], Any]] = {
@@ -64,6 +67,9 @@ def compare(
         "whole": lambda content, _: reader.read(load_image(content)),
         "decoded": lambda _, picture: reader.read(picture),
     }
+    if bits:
+        jobs["bits_bytes"] = lambda content, _: bits.read(content)
+        jobs["bits_decoded"] = lambda _, picture: bits.read(picture)
     if peer:
         jobs["peer_bytes"] = lambda content, _: attempt(peer, _decode(content))
         jobs["peer_decoded"] = lambda _, picture: attempt(peer, picture)
@@ -96,19 +102,20 @@ def _next_turn(files: Iterator[tuple[bytes, LabelledImage]]) -> list[tuple[bytes
 @click.command()
 @data_option
 @click.option("--peer", help="MODULE:FUNCTION, as for the harness.")
-@click.option("--engine", default="onnx")
-def files(data: Path, peer: str | None, engine: str) -> None:
+@click.option("--count", default=400, help="The most photos in a row. Close-ups are a quarter.")
+def files(data: Path, peer: str | None, count: int) -> None:
     """CCPD's own files, and photos from other cameras that are brought to larger sizes."""
     limit_threads(1)
-    reader, other = PlateReader(engine=engine), load(peer, 1) if peer else None
+    reader, other = PlateReader(), load(peer, 1) if peer else None
     base, wild = (
         read_labels(data / "plates/test" / x, reader.region, print_error)
         for x in ("ccpd_base", "wild")
     )
     for name, images, condition in (
-        ("ccpd", base, None),
-        ("1080p", wild[::2], enlarged),
-        ("1080p, small", wild[::3], small),
-        ("close-up", wild[::6], close_up),
+        ("ccpd", base[:count], None),
+        ("1080p", wild[:count], enlarged),
+        ("1080p, small", wild[:count], small),
+        ("close-up", wild[:count:4], close_up),
     ):
-        print_figures(name, compare(reader, jpegs(images, condition), other))
+        bits = None if condition else PlateReader(engine="bits")
+        print_figures(name, compare(reader, jpegs(images, condition), other, bits))

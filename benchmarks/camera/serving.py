@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -42,6 +43,11 @@ def served(*options: str) -> Iterator[tuple[int, int]]:
             yield int(process.stdout.readline().rpartition(":")[2].strip("/\n")), process.pid
         finally:
             process.terminate()
+
+
+def cpu_seconds_of(process: int) -> float:
+    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def as_request(picture: bytes, path: str = "/v1/plates") -> bytes:
@@ -101,22 +107,25 @@ def _photos(data: Path) -> list[bytes]:
 
 @click.command()
 @data_option
-@click.option("--turns", default=8)
+@click.option("--turns", default=6)
 def throughput(data: Path, turns: int) -> None:
     """Sixteen clients, against two threads that call `read`. They take turns of 200 pictures."""
     photos, read = _photos(data) * 2, PlateReader().read
     requests, direct, by_http = [("good", as_request(x)) for x in photos], 0.0, 0.0
-    with served("--threads=2") as (port, _), ThreadPoolExecutor(2) as pool:
+    with served("--threads=2") as (port, server), ThreadPoolExecutor(2) as pool:
         send(port, iter(requests[:20]), 2)
+        direct_cpu, idle_cpu = 0.0, cpu_seconds_of(server)
         for _ in range(turns):
-            started = time.perf_counter()
+            started, used = time.perf_counter(), time.process_time()
             assert all([*pool.map(read, photos)])
+            direct_cpu += time.process_time() - used
             direct += (middle := time.perf_counter()) - started
             assert all(x.status == 200 for x in send(port, iter(requests), _CLIENTS))
             by_http += time.perf_counter() - middle
+        cpu_share = direct_cpu / (cpu_seconds_of(server) - idle_cpu)
     count = turns * len(photos)
     rates = {"direct_per_second": count / direct, "served_per_second": count / by_http}
-    print_figures("throughput", rates | {"share": direct / by_http})
+    print_figures("throughput", rates | {"share": direct / by_http, "share_by_cpu": cpu_share})
 
 
 def _bad_uploads(photo: bytes) -> dict[str, bytes]:

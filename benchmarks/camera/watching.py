@@ -95,7 +95,7 @@ def cpu(data: Path) -> None:
     tracker = PlateTracker()
     for name, source, span in (
         ("garage", _GARAGE, (168, 311)),
-        ("walk", "plates/test/walks/walk-2.mp4", (0, 259)),
+        ("walk", "plates/test/walks/walk-2.mp4", (80, 180)),
     ):
         pictures = (x.image for x in itertools.islice(frames(data / source), *span))
         with tempfile.TemporaryDirectory() as scratch:
@@ -106,10 +106,10 @@ def cpu(data: Path) -> None:
                 "watch": partial(lambda path: [*tracker.watch(path)], video),
             }
             spent = dict.fromkeys(jobs, 0.0)
-            for _, (job, run) in itertools.product(range(3), jobs.items()):
+            for _, (job, run) in itertools.product(range(2), jobs.items()):
                 started = time.process_time()
                 run()
-                spent[job] += (time.process_time() - started) * 1e3 / 3 / (span[1] - span[0])
+                spent[job] += (time.process_time() - started) * 1e3 / 2 / (span[1] - span[0])
         print_figures(f"cpu/{name}", spent | {"ratio": spent["watch"] / spent["decoding"]})
 
 

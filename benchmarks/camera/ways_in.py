@@ -1,7 +1,6 @@
 """Each pipeline from a JPEG, through Python, the command and HTTP, at sizes of its own."""
 
 import itertools
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,17 +11,12 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.camera.serving import as_request, send, served
+from benchmarks.camera.serving import as_request, cpu_seconds_of, send, served
 from benchmarks.figures import print_figures
 from benchmarks.harness import inputs
 from bitlens.edge.pipelines import open_pipeline
 
 _SIZES = {(800, 600): 60, (2560, 1440): 20, (4624, 3468): 8}  # with the pictures that are timed
-
-
-def _seconds_of(process: int) -> float:
-    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def _command_seconds(task: str, files: list[bytes]) -> float:
@@ -33,7 +27,7 @@ def _command_seconds(task: str, files: list[bytes]) -> float:
         command = [sys.executable, "-m", "bitlens", task, folder, "--json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             assert process.stdout
-            used = [_seconds_of(process.pid) for _ in process.stdout]
+            used = [cpu_seconds_of(process.pid) for _ in process.stdout]
     return used[-1] - used[0]
 
 
@@ -58,7 +52,7 @@ def ways_in() -> None:
                 for content in files:
                     job(content)
                 seconds[name] = time.process_time() - started
-            seconds["command"], started = _command_seconds(task, files), _seconds_of(server)
+            seconds["command"], started = _command_seconds(task, files), cpu_seconds_of(server)
             assert all(reply.status == 200 for reply in send(port, iter(requests), 1))
-            seconds["http"] = _seconds_of(server) - started
+            seconds["http"] = cpu_seconds_of(server) - started
             print_figures(f"{task}/{width}", {x: y / count * 1e3 for x, y in seconds.items()})

@@ -1,9 +1,10 @@
 """Still images: from a path, encoded bytes or an array to one BGR array, and back to a file."""
 
 import io
+import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -80,6 +81,8 @@ def open_picture(image: ImageLike) -> np.ndarray | Jpeg:
 
 def pixel_count(content: bytes) -> int:
     """Of an encoded picture, from its header alone."""
+    with suppress(ValueError):  # far quicker than Pillow, which gets all that this refuses
+        return math.prod(simplejpeg.decode_jpeg_header(content)[:2])
     with _opened(_in_memory(content), _BYTES_NAME) as picture:
         return picture.width * picture.height
 
