@@ -1,6 +1,6 @@
 import itertools
-import re
 import queue
+import re
 import sys
 import threading
 import time
