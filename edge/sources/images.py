@@ -1,9 +1,11 @@
 """Still images: from a path, encoded bytes or an array to one BGR array, and back to a file."""
 
 import io
+import math
 import os
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -37,7 +39,7 @@ class Jpeg:
 
     def __init__(self, picture: Image.Image, content: bytes, name: str) -> None:
         self.content, self._name, self._stored_size = content, name, picture.size
-        self._orientation = picture.getexif().get(_ORIENTATION_TAG, 1)
+        self._orientation = _orientation_of(picture)
         self.size = picture.size[::-1] if self._orientation in _TRANSPOSED else picture.size
 
     def decode(self, halvings: int = 0) -> np.ndarray:
@@ -80,6 +82,8 @@ def open_picture(image: ImageLike) -> np.ndarray | Jpeg:
 
 def pixel_count(content: bytes) -> int:
     """Of an encoded picture, from its header alone."""
+    with suppress(ValueError):  # far quicker than Pillow, which gets all that this refuses
+        return math.prod(simplejpeg.decode_jpeg_header(content)[:2])
     with _opened(_in_memory(content), _BYTES_NAME) as picture:
         return picture.width * picture.height
 
@@ -122,7 +126,7 @@ def _from_file(file: io.BufferedReader, name: str) -> np.ndarray | Jpeg:
         if picture.format in ("JPEG", "MPO") and picture.mode != "CMYK":
             file.seek(0)
             return Jpeg(picture, file.read(), name)
-        return _upright(_to_bgr(picture), picture.getexif().get(_ORIENTATION_TAG, 1))
+        return _upright(_to_bgr(picture), _orientation_of(picture))
 
 
 @contextmanager
@@ -177,6 +181,13 @@ def _flattened(picture: Image.Image) -> Image.Image:
     flat = Image.new("RGB", picture.size, "black" if darkest > 200 else "white")
     flat.paste(picture, mask=alpha)
     return flat
+
+
+def _orientation_of(picture: Image.Image) -> int:
+    try:
+        return picture.getexif().get(_ORIENTATION_TAG, 1)
+    except (SyntaxError, struct.error):  # a damaged EXIF block does not spoil the pixels
+        return 1
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
