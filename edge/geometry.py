@@ -16,6 +16,7 @@ def box_quad(left: float, top: float, right: float, bottom: float) -> np.ndarray
 
 UNIT_SQUARE = box_quad(0, 0, 1, 1)
 LEAST_CROP_WIDTH, CROP_ASPECTS = 30, (1.3, 6)
+CUT_DETAIL = 0.7  # the least pixels of a pyramid's level for each one of a cut, along a side
 OVERSAMPLED = 1.5  # a quad that is this many times as wide as its cut is cut at twice the size
 
 
@@ -111,7 +112,7 @@ class Pyramid:
     def cut(self, quad: np.ndarray, width: int, height: int) -> np.ndarray:
         """A quad of any size as an upright rectangle, from a level that will not alias much."""
         level, scale = self.level(
-            0.7 * math.sqrt(width * height / (math.prod(quad_size(quad)) + 1))
+            CUT_DETAIL * math.sqrt(width * height / (math.prod(quad_size(quad)) + 1))
         )
         matrix = warp_matrix(quad * np.float32(scale), box_quad(0, 0, width, height))
         return cv2.warpPerspective(level, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)

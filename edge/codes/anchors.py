@@ -20,7 +20,8 @@ Maps = tuple[tuple[int, int, int, int], ...]
 SHALLOW_MAPS: Maps = ((8, 21, 91, 4), (16, 91, 161, 6), (32, 161, 231, 6))
 DEEP_MAPS: Maps = (*SHALLOW_MAPS, (64, 231, 301, 4))
 MAPS = {"shallow": SHALLOW_MAPS, "deep": DEEP_MAPS}
-_CENTRE_UNIT, _SKEW_UNIT = 0.25, 0.25  # these make a unit of each number about equally large
+CENTRE_UNIT, SKEW_UNIT = 0.25, 0.25  # these make a unit of each number about equally large
+MOST_GROWTH = 4  # the log of a code's radius over its anchor's size
 
 
 @lru_cache(maxsize=8)
@@ -41,8 +42,8 @@ def encode_quad(quad: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """A clockwise quad's nine numbers, relative to each of some anchors."""
     centre, radius, keystone, stretch = np.fft.fft(quad @ (1, 1j)) / 4
     heading, sizes = radius / abs(radius), np.sqrt(anchors[:, 2] * anchors[:, 3])
-    offsets = ((centre.real, centre.imag) - anchors[:, :2]) / sizes[:, None] / _CENTRE_UNIT
-    skews = np.array([keystone / heading**2, stretch * heading]) / abs(radius) / _SKEW_UNIT
+    offsets = ((centre.real, centre.imag) - anchors[:, :2]) / sizes[:, None] / CENTRE_UNIT
+    skews = np.array([keystone / heading**2, stretch * heading]) / abs(radius) / SKEW_UNIT
     shared = np.array([heading**4, *skews]).view(float)
     return np.column_stack([offsets, np.log(abs(radius) / sizes), np.tile(shared, (len(sizes), 1))])
 
@@ -50,11 +51,11 @@ def encode_quad(quad: np.ndarray, anchors: np.ndarray) -> np.ndarray:
 def decode_quad(numbers: list[float], anchor: list[float]) -> np.ndarray:
     """Clockwise corners, from any one of them."""
     size = math.sqrt(anchor[2] * anchor[3])
-    centre = complex(*anchor[:2]) + complex(*numbers[:2]) * size * _CENTRE_UNIT
-    radius = size * math.exp(min(numbers[2], 4))
+    centre = complex(*anchor[:2]) + complex(*numbers[:2]) * size * CENTRE_UNIT
+    radius = size * math.exp(min(numbers[2], MOST_GROWTH))
     turn, keystone, stretch = map(complex, numbers[3::2], numbers[4::2])
     heading = (turn / abs(turn)) ** 0.25 if turn else 1
-    keystone, stretch = keystone * heading**2 * _SKEW_UNIT, stretch / heading * _SKEW_UNIT
+    keystone, stretch = keystone * heading**2 * SKEW_UNIT, stretch / heading * SKEW_UNIT
     points = [
         centre + radius * (heading * step + keystone * step**2 + stretch * step**3)
         for step in (1, 1j, -1, -1j)

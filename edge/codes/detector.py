@@ -15,9 +15,12 @@ from bitlens.edge.scanning import Brightening, Scan, brightened, padded
 from bitlens.edge.suppression import grouped
 
 TASK, NETWORK = "codes", "detector"
-_LEAST_CLOSE_LOGIT = -4.0
+LEAST_CLOSE_LOGIT = -4.0
 _SURE_LOGIT = 1.5  # parts codes from broken borders, in scenes made from training photos
-_MOST_ANCHORS, _MOST_PLACES = 1500, 60
+MOST_ANCHORS, MOST_PLACES = 1500, 60
+MOST_BLENDED = 4
+OFF_CENTRE, LEAST_SIDE = 0.15, 0.45  # shares of a close view, for the code that it was aimed at
+CLOSE_WEIGHT = 2 / 3  # of a close look's logit, against the earlier one
 
 
 class CodeSettings(Struct, frozen=True):
@@ -63,11 +66,12 @@ class Detector:
         """The place again, seen square and upright, where the network is at its best."""
         side, margin = self.settings.close_look_side, self.settings.close_look_margin
         around = within(rough.quad, box_quad(-margin, -margin, 1 + margin, 1 + margin))
-        for place in self._places(frame.cut(around, side, side), _LEAST_CLOSE_LOGIT):
+        for place in self._places(frame.cut(around, side, side), LEAST_CLOSE_LOGIT):
             fractions = place.quad / np.float32(side)
-            if np.abs(fractions.mean(axis=0) - 0.5).max() < 0.15 < min(quad_size(fractions)) / 3:
-                return Place(within(around, fractions), (rough.logit + 2 * place.logit) / 3)
-        return Place(rough.quad, (rough.logit + 2 * _LEAST_CLOSE_LOGIT) / 3)
+            is_central = np.abs(fractions.mean(axis=0) - 0.5).max() < OFF_CENTRE
+            if is_central and min(quad_size(fractions)) > LEAST_SIDE:
+                return Place(within(around, fractions), _revised(rough, place.logit))
+        return Place(rough.quad, _revised(rough, LEAST_CLOSE_LOGIT))
 
     def detect(self, frame: Pyramid) -> list[Place]:
         """The detector's own verdicts, without decoding."""
@@ -79,10 +83,13 @@ class Detector:
         image = padded(self.settings.brightening(image), self._maps[-1][0])
         rows, anchors = self._engine.run(image)[0], anchor_boxes(self._maps, *image.shape[1::-1])
         fired = np.flatnonzero(rows[:, SCORE] > least_logit)
-        fired = fired[np.argsort(-rows[fired, SCORE])[:_MOST_ANCHORS]]
+        fired = fired[np.argsort(-rows[fired, SCORE])[:MOST_ANCHORS]]
         quads = [*map(decode_quad, rows[fired, SHAPE].tolist(), anchors[fired].tolist())]
         return [
-            Place(_blended([quads[x] for x in group[:4]]), float(rows[fired[group[0]], SCORE]))
+            Place(
+                _blended([quads[x] for x in group[:MOST_BLENDED]]),
+                float(rows[fired[group[0]], SCORE]),
+            )
             for group in self._groups(quads)
         ]
 
@@ -93,7 +100,11 @@ class Detector:
         def duplicates_of(best: int, others: list[int]) -> list[bool]:
             return (box_overlaps(boxes[best], boxes[others]) > self.settings.same_place).tolist()
 
-        return [*itertools.islice(grouped(range(len(quads)), duplicates_of), _MOST_PLACES)]
+        return [*itertools.islice(grouped(range(len(quads)), duplicates_of), MOST_PLACES)]
+
+
+def _revised(rough: Place, logit: float) -> float:
+    return rough.logit + CLOSE_WEIGHT * (logit - rough.logit)
 
 
 def _blended(quads: list[np.ndarray]) -> np.ndarray:

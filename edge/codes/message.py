@@ -22,7 +22,7 @@ def _codec(density: Density) -> RSCodec:
     return RSCodec(parity_bytes(density))
 
 
-def _masked(block: bytes) -> bytes:
+def masked(block: bytes) -> bytes:
     """Half of the cells are dark whatever the payload, and a plain frame is no valid block."""
     mask = hashlib.shake_128(b"bitlens picture code").digest(len(block))
     return bytes(a ^ b for a, b in zip(block, mask, strict=True))
@@ -34,12 +34,12 @@ def _sealed(payload: bytes, density: Density) -> bytes:
 
 
 def encode_block(payload: bytes, density: Density) -> bytes:
-    return _masked(_codec(density).encode(_sealed(payload, density)))
+    return masked(_codec(density).encode(_sealed(payload, density)))
 
 
 def decode_block(block: bytes, density: Density, erased: Sequence[int] = ()) -> bytes | None:
     """The payload, or None. `erased` lists bytes that are in doubt, which cost half to mend."""
-    block = _masked(block)
+    block = masked(block)
     if (payload := _opened(block[: -parity_bytes(density)], density)) is not None:
         return payload  # most reads need no correction, which is slow
     try:

@@ -8,23 +8,25 @@ import numpy as np
 from bitlens.edge.codes.layout import UNITS
 from bitlens.edge.geometry import Pyramid, box_quad, within
 
-_ZOOM = 3  # pixels a unit
-_REACH = 5  # units that a side may move
-_BANDS = 12  # pieces of a side that are judged apart, so that a covered one does no harm
-_MARGIN = _REACH + 2
-_SIDE = (UNITS + 2 * _MARGIN) * _ZOOM
-_SHIFTS = np.arange(-_REACH * _ZOOM, _REACH * _ZOOM + 1)
-_ALONG = (np.arange(_BANDS) + 0.5) / _BANDS
+ZOOM = 3  # pixels a unit
+REACH = 5  # units that a side may move
+BANDS = 12  # pieces of a side that are judged apart, so that a covered one does no harm
+_MARGIN = REACH + 2
+_SIDE = (UNITS + 2 * _MARGIN) * ZOOM
+SHIFTS = np.arange(-REACH * ZOOM, REACH * ZOOM + 1)
+ALONG = (np.arange(BANDS) + 0.5) / BANDS
 # From outside in: the light ring, the dark line, and cells, which are lighter than the line.
-_PROFILE = np.repeat(np.array([1, -1.4, 0.2, 0.2], np.float32) / _ZOOM, _ZOOM)[:, None]
+PROFILE = np.repeat(np.array([1, -1.4, 0.2, 0.2], np.float32) / ZOOM, ZOOM)[:, None]
+# Of two lines that fit alike, the one whose ends move less wins.
+NEARNESS = 1 - 0.15 * (SHIFTS[:, None] ** 2 + SHIFTS**2) / SHIFTS[0] ** 2 / 2
 
 
 @cache
 def _lines() -> np.ndarray:
     """For each pair of shifts of a side's two ends, the weight of each pixel of its strip."""
-    shifts = np.arange(len(_SHIFTS))
-    rows = shifts[:, None, None] * (1 - _ALONG) + shifts[:, None] * _ALONG
-    weights = np.maximum(0, 1 - np.abs(rows.reshape(-1, 1, _BANDS) - shifts[:, None]))
+    shifts = np.arange(len(SHIFTS))
+    rows = shifts[:, None, None] * (1 - ALONG) + shifts[:, None] * ALONG
+    weights = np.maximum(0, 1 - np.abs(rows.reshape(-1, 1, BANDS) - shifts[:, None]))
     return weights.reshape(len(weights), -1).astype(np.float32)
 
 
@@ -33,18 +35,18 @@ def fit_outline(frame: Pyramid, quad: np.ndarray) -> np.ndarray:
     margin = _MARGIN / UNITS
     around = within(quad, box_quad(-margin, -margin, 1 + margin, 1 + margin))
     grey = cv2.cvtColor(frame.cut(around, _SIDE, _SIDE), cv2.COLOR_BGR2GRAY)
-    start = (_MARGIN - _REACH) * _ZOOM
-    rows = slice(start, start + len(_SHIFTS) + len(_PROFILE))
-    columns = slice(_MARGIN * _ZOOM, -_MARGIN * _ZOOM)
+    start = (_MARGIN - REACH) * ZOOM
+    rows = slice(start, start + len(SHIFTS) + len(PROFILE))
+    columns = slice(_MARGIN * ZOOM, -_MARGIN * ZOOM)
     strips = np.hstack([np.rot90(grey, turn)[rows, columns] for turn in range(4)])
-    bands = cv2.resize(strips, (4 * _BANDS, len(strips)), interpolation=cv2.INTER_AREA)
-    edges = cv2.filter2D(bands, cv2.CV_32F, _PROFILE, anchor=(0, 0))[: len(_SHIFTS)]
+    bands = cv2.resize(strips, (4 * BANDS, len(strips)), interpolation=cv2.INTER_AREA)
+    edges = cv2.filter2D(bands, cv2.CV_32F, PROFILE, anchor=(0, 0))[: len(SHIFTS)]
     # The root lets a line that is faint all along beat one that is strong in part.
-    edges = np.sqrt(np.maximum(edges, 0)).reshape(-1, 4, _BANDS).swapaxes(1, 2).reshape(-1, 4)
-    fits = (_lines() @ edges).reshape(len(_SHIFTS), len(_SHIFTS), 4)
-    fits *= 1 - 0.15 * (_SHIFTS[:, None, None] ** 2 + _SHIFTS[:, None] ** 2) / _SHIFTS[0] ** 2 / 2
+    edges = np.sqrt(np.maximum(edges, 0)).reshape(-1, 4, BANDS).swapaxes(1, 2).reshape(-1, 4)
+    fits = (_lines() @ edges).reshape(len(SHIFTS), len(SHIFTS), 4)
+    fits *= NEARNESS[:, :, None]
     best = np.unravel_index(fits.reshape(-1, 4).argmax(axis=0), fits.shape[:2])
-    starts, ends = (_SHIFTS[each] / (_ZOOM * UNITS) for each in best)
+    starts, ends = (SHIFTS[each] / (ZOOM * UNITS) for each in best)
     return within(quad, _crossings(starts.tolist(), ends.tolist()))
 
 

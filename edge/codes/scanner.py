@@ -24,9 +24,10 @@ from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
 
-_SAME_CODE = 0.6  # IoU. A code whose picture shows another is far from this.
-_HOPELESS = -2.0  # a logit
-_SHORTEST_ITF = 6
+SAME_CODE = 0.6  # IoU. A code whose picture shows another is far from this.
+HOPELESS = -2.0  # a logit
+MOST_LOOKS = 2
+SHORTEST_ITF = 6
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class CodeScanner(Reopenable):
 
     def _is_credible(self, barcode: zxingcpp.Barcode) -> bool:
         """ITF has no check, and any few stripes spell a short one. It counts if it was named."""
-        is_short_itf = barcode.format == zxingcpp.ITF and len(barcode.text) < _SHORTEST_ITF
+        is_short_itf = barcode.format == zxingcpp.ITF and len(barcode.text) < SHORTEST_ITF
         return not is_short_itf or zxingcpp.ITF in self._barcodes
 
     def _picture_codes(self, frame: Pyramid) -> list[Code]:
@@ -83,7 +84,7 @@ class CodeScanner(Reopenable):
 
         def is_new(quad: np.ndarray) -> bool:
             boxes = np.array([bounding_box(known) for _, known in found]).reshape(-1, 4)
-            return not (box_overlaps(bounding_box(quad), boxes) > _SAME_CODE).any()
+            return not (box_overlaps(bounding_box(quad), boxes) > SAME_CODE).any()
 
         for place in self.detector.scan(frame):
             if is_new(place.quad):
@@ -98,8 +99,8 @@ class CodeScanner(Reopenable):
     def _outlines(self, frame: Pyramid, place: Place) -> Iterator[np.ndarray]:
         """Ever costlier guesses at the exact corners. The first nearly always reads."""
         yield fit_outline(frame, place.quad)
-        for _ in range(2):
-            if (place := self.detector.look_closely(frame, place)).logit < _HOPELESS:
+        for _ in range(MOST_LOOKS):
+            if (place := self.detector.look_closely(frame, place)).logit < HOPELESS:
                 return
             yield (quad := fit_outline(frame, place.quad))
             if place.logit < 0:

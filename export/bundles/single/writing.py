@@ -12,6 +12,8 @@ from bitlens.edge.pipelines import example_for
 from bitlens.edge.runtime.model import Model
 from bitlens.edge.sources.images import load_image
 from bitlens.export.bundles.single.classifier import check_classifier, write_classifier
+from bitlens.export.bundles.single.codes.checking import check_codes
+from bitlens.export.bundles.single.codes.pipeline import write_codes
 from bitlens.export.bundles.single.plates.checking import check_plates
 from bitlens.export.bundles.single.plates.pipeline import write_plates
 from bitlens.export.bundles.single.running import Run, runner
@@ -24,6 +26,7 @@ class _Task(NamedTuple):
 
 _TASKS = {
     "plates": _Task(write_plates, check_plates),
+    "codes": _Task(write_codes, check_codes),
     "classify": _Task(write_classifier, check_classifier),
 }
 

@@ -1,0 +1,1 @@
+"""Picture codes in ONNX. Each module follows its namesake in `edge.codes`."""
