@@ -101,9 +101,7 @@ class Finder:
 
         def again(_: Tensor, last: Tensor, was_steep: Tensor) -> list[Tensor]:
             quad = quad_of(last)
-            is_large = (
-                quads.length(ACROSS @ quad) >= finder.LEAST_SHARE * settings.close_look_plate
-            )
+            is_large = quads.length(ACROSS @ quad) >= finder.LEAST_SHARE * settings.close_look_plate
             (seen,) = branch(is_large, lambda: [self._look(picture, quad)], lambda: [self.nothing])
             is_doubted, new = seen[SCORE] < settings.doubtful_score, quad_of(seen)
             steep = _is_steep(new)
@@ -117,7 +115,7 @@ class Finder:
 
     def _look(self, picture: Tensor, quad: Tensor) -> Tensor:
         settings = self._settings
-        (height, width), plate = settings.close_look_size, settings.close_look_plate
+        height, width = settings.close_look_size
         to_frame, step = self._view(quad)
         corners = quads.projected(quads.with_ones(UNIT_SQUARE), to_frame)
         box = corners.reduced("Min", 0), corners.reduced("Max", 0)
@@ -144,7 +142,7 @@ class Finder:
         )
 
     def _view(self, quad: Tensor) -> tuple[Tensor, Tensor]:
-        """The homography from fractions of the close view, and one of its pixels in the picture's."""
+        """The homography from fractions of the close view, and the pixels that one of its spans."""
         (height, width), plate = self._settings.close_look_size, self._settings.close_look_plate
         across = ACROSS @ quad
         wide = quads.length(across)
