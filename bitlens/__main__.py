@@ -72,6 +72,7 @@ cli = _LazyGroup(
         ),
         "quantize": Lazy("quant.commands:quantize", "Quantize your own ONNX network.", "train"),
         "export": Lazy("export.commands:export", "Write a model in another format."),
+        "phone": Lazy("export.bundles.web.commands:phone", "Try the scanner on a phone.", "export"),
         "info": Lazy("edge.cli.commands:info", "Show a model's parameters, bits, MACs and bytes."),
         "bench": Lazy("edge.cli.commands:bench", "Measure frames a second on this device."),
         "serve": Lazy("firmware_host.pictures.commands:serve", "Read pictures over HTTP.", "serve"),

@@ -10,17 +10,17 @@ from bitlens.edge.runtime.model import Model
 from bitlens.export.bundles.mobile import write_bundle
 from bitlens.export.folder import FILE_FORMATS, convert_model
 
-_MOBILE, _SINGLE = "mobile", "single"
+_MOBILE, _SINGLE, _WEB = "mobile", "single", "web"
 
 
 @click.command()
 @click.argument("model")
 @click.option(
-    "--to", "file_format", type=click.Choice([*FILE_FORMATS, _SINGLE, _MOBILE]), required=True
+    "--to", "file_format", type=click.Choice([*FILE_FORMATS, _SINGLE, _WEB, _MOBILE]), required=True
 )
 @output_option
 @click.option(
-    "--picture", type=PATH, help="For single and mobile: check the export on this picture."
+    "--picture", type=PATH, help="For single, web and mobile: check the export on this picture."
 )
 def export(model: str, file_format: str, output: Path, picture: Path | None) -> None:
     """Write MODEL in a format, and check it against the reference interpreter."""
@@ -32,11 +32,17 @@ def export(model: str, file_format: str, output: Path, picture: Path | None) -> 
             verdict = "but the picture gave no sure result to compare: check one with --picture"
         click.echo(f"{printable(path)}: {path.stat().st_size:,} bytes, {verdict}")
         return
+    if file_format == _WEB:
+        writing = import_extra("bitlens.export.bundles.web.writing", "export")
+        size = writing.write_site(Model(model), output, picture)
+        click.echo(f"{printable(output)}: a site of {size:,} bytes")
+        click.echo(f"Try it with: bitlens phone {printable(output)}")
+        return
     if file_format == _MOBILE:
         write_bundle(Model(model), output, picture)
         file_format = "tflite"
     elif picture:
-        raise click.UsageError("--picture needs --to single or --to mobile")
+        raise click.UsageError("--picture needs --to single, web or mobile")
     else:
         convert_model(Model(model), file_format, output)
     size = Model(output).byte_count(file_format)

@@ -8,7 +8,7 @@ from bitlens.edge.plates.region import UNKNOWN_KIND
 from bitlens.edge.plates.sighting import SURE
 from bitlens.edge.plates.tracking.glimpse import Glimpse
 
-_RECENT_VOTES, _MAJORITY = 12, 0.8
+RECENT_VOTES, MAJORITY = 12, 0.8
 _MOST_TEXTS = 50  # a parked car with a dirty plate would otherwise gather misreads for ever
 _MUCH_NEARER = 1.25
 
@@ -39,7 +39,7 @@ class Votes:
 
     def __init__(self, quorum: Quorum) -> None:
         self._quorum = quorum
-        self._recent: deque[Glimpse] = deque(maxlen=_RECENT_VOTES)
+        self._recent: deque[Glimpse] = deque(maxlen=RECENT_VOTES)
         self._support: dict[str, _Support] = {}
         self.count = 0  # of distinct frames
         self.text = ""  # the agreed one, or else the one with most votes
@@ -60,7 +60,7 @@ class Votes:
     @property
     def is_kind_sure(self) -> bool:
         kinds = self._support[self.text].kinds
-        return kinds[self.kind] >= max(self._quorum.reads, _MAJORITY * kinds.total())
+        return kinds[self.kind] >= max(self._quorum.reads, MAJORITY * kinds.total())
 
     def add(self, glimpse: Glimpse) -> None:
         if all(vote.checksum != glimpse.checksum for vote in self._recent):
@@ -100,7 +100,7 @@ class Votes:
             if x.plate.confidence >= quorum.confidence and x.width >= quorum.width
         ]
         weight, total = (sum(x.plate.confidence for x in each) for each in (votes, self._recent))
-        return good if len(good) >= quorum.reads and weight >= _MAJORITY * total else []
+        return good if len(good) >= quorum.reads and weight >= MAJORITY * total else []
 
     def _overrules(self, text: str) -> bool:
         old, new = self._support[self.text], self._support[text]

@@ -25,7 +25,12 @@ _VIRTUAL = ("br-", "docker", "tun", "utun", "veth", "virbr", "vmnet")
 def own_addresses() -> list[str]:
     """This machine's IPv4 addresses, with those that a phone most likely reaches first."""
     ranked = [
-        (address.is_loopback, address.is_link_local, adapter.name.startswith(_VIRTUAL), str(address))
+        (
+            address.is_loopback,
+            address.is_link_local,
+            adapter.name.startswith(_VIRTUAL),
+            str(address),
+        )
         for adapter in ifaddr.get_adapters()
         for address in (ip_address(x.ip) for x in adapter.ips if isinstance(x.ip, str))
     ]
@@ -34,7 +39,10 @@ def own_addresses() -> list[str]:
 
 def secured_for(addresses: list[str]) -> tuple[ssl.SSLContext, str]:
     """With a new certificate, whose key is not kept, and that certificate's fingerprint."""
-    made, context = self_signed("bitlens scanner", addresses), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    made, context = (
+        self_signed("bitlens scanner", addresses),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+    )
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "both.pem")).write_bytes(made.key + made.certificate)
         context.load_cert_chain(path)

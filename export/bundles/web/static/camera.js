@@ -1,6 +1,10 @@
 // The phone's back camera, playing in a video element.
 const WANTED = { facingMode: "environment", width: { ideal: 1280 }, height: { ideal: 720 } };
-const PROBLEMS = { NotAllowedError: "refused", SecurityError: "refused", NotFoundError: "noCamera" };
+const PROBLEMS = {
+  NotAllowedError: "refused",
+  SecurityError: "refused",
+  NotFoundError: "noCamera",
+};
 
 export class Camera {
   #video;

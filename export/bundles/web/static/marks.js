@@ -21,7 +21,9 @@ export function drawMarks(canvas, [width, height], results, photo) {
     pen.closePath();
     pen.stroke();
     if (!isAgreed) continue;
-    const caption = printable(text.length > LONGEST_CAPTION ? `${text.slice(0, LONGEST_CAPTION)}…` : text);
+    const caption = printable(
+      text.length > LONGEST_CAPTION ? `${text.slice(0, LONGEST_CAPTION)}…` : text,
+    );
     const [wide, tall] = [pen.measureText(caption).width + 8 * unit, 22 * unit];
     const left = Math.max(0, Math.min(...xs, canvas.width - wide));
     const top = Math.max(0, Math.min(...ys) - tall - 3 * unit);

@@ -94,13 +94,17 @@ export async function openReaders() {
   // Left to itself, zxing-wasm would fetch its engine from a CDN.
   const overrides = { wasmBinary: zxingEngine, locateFile: () => beside("zxing/engine.wasm") };
   await zxing.prepareZXingModule({ overrides, fireImmediately: true });
-  const [plates, codes] = [await singleFile(ort, "plates.onnx"), await singleFile(ort, "codes.onnx")];
+  const [plates, codes] = [
+    await singleFile(ort, "plates.onnx"),
+    await singleFile(ort, "codes.onnx"),
+  ];
   // ITF has no check, and any few stripes spell a short one.
   const isCredible = ({ format, text }) => format !== "itf" || text.length >= settings.shortestItf;
   const readers = {
     plates: async (picture) => (await plates(picture)).map(asPlate),
     pictures: async (picture) => pictureCodes(await codes(picture), settings),
-    barcodes: async (picture) => (await zxing.readBarcodes(picture)).map(asBarcode).filter(isCredible),
+    barcodes: async (picture) =>
+      (await zxing.readBarcodes(picture)).map(asBarcode).filter(isCredible),
   };
   return { readers, settings };
 }
