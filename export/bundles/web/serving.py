@@ -61,7 +61,8 @@ def serving(site: Site, host: str, port: int, tls: ssl.SSLContext | None = None)
                 super().handle()
 
         def do_GET(self) -> None:
-            name = self.path.partition("?")[0][1:] or "index.html"
+            path = self.path.partition("?")[0]
+            name = path[1:] + ("index.html" if path.endswith("/") else "")
             if name not in site:
                 self.send_error(HTTPStatus.NOT_FOUND)
                 return
