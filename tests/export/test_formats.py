@@ -12,6 +12,7 @@ from bitlens.edge.runtime.engines import open_engine
 from bitlens.export import checking
 from bitlens.export.checking import check_export, export_graph
 from bitlens.export.formats.onnx_description import read_onnx
+from bitlens.export.formats.onnx_kernels import InFours
 from bitlens.export.graph import INPUT, Affine, Dequantize, Graph, IntegerConv, Quantize
 from bitlens.export.reference import run_reference, trace_reference
 from bitlens.quant.conversion.lowering import lower
@@ -152,6 +153,18 @@ def test_the_largest_sums_do_not_saturate(engine):
     )
 
 
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"),
+    [(3, 2, 1), (7, 2, 3), (6, 2, 2), (2, 2, 0), (4, 4, 0), (7, 4, 2)],
+)
+def test_a_first_layer_on_pixels_in_fours_gives_the_reference(kernel, stride, padding):
+    block = ConvBlock(3, 8, Bits(6, 8), kernel, stride, padding)
+    graph, image = lower(nn.Sequential(block).eval(), (11, 16, 3)), random_images((11, 16, 3), 1)[0]
+    assert InFours.suits(graph.nodes[0], graph)
+    actual = open_engine(export_graph(graph, "onnx")).run(image)
+    np.testing.assert_allclose(actual, run_reference(graph, image), atol=1e-6)
+
+
 def test_a_channel_with_no_gain_keeps_its_offset(engine):
     block = ConvBlock(1, 2, Bits(4, 4))
     block.norm.weight.data[0], block.norm.bias.data[0] = 0, 0.6
@@ -244,3 +257,12 @@ def test_the_qdq_file_keeps_tensorrts_rules(bits):
             assert np.abs(weights).max() <= 127 and constants[node.input[2]].dtype == np.float32
             quantized += 1
     assert quantized == sum(isinstance(node, IntegerConv) for node in graph.nodes)
+
+
+def test_an_input_of_hundreds_of_channels_is_exported_and_checked(engine):
+    torch.manual_seed(0)
+    bits, image = Bits(4, 4), random_images((1, 1, 784), 1)[0]
+    network = nn.Sequential(ConvBlock(784, 16, bits, 1), Head(16, 5, bits)).eval()
+    graph = lower(network, image.shape)
+    actual = open_engine(export_graph(graph, engine), engine).run(image)
+    np.testing.assert_allclose(actual, run_reference(graph, image), atol=1e-4)

@@ -7,11 +7,20 @@ from torch import nn
 from torch.nn import functional as F
 
 from bitlens import BitlensError, Network
+from bitlens.edge.runtime.engines import open_engine
 from bitlens.edge.runtime.model import Model
 from bitlens.export import graph
 from bitlens.export.checking import export_graph
 from bitlens.export.folder import read_graphs
+from bitlens.export.formats.onnx_kernels import can_overflow
+from bitlens.export.formats.tflite_writer import write_tflite
+from bitlens.export.reference import run_reference
 from bitlens.quant import quantize, save
+from bitlens.quant.conversion.fitted_layers import LearntActivation
+from bitlens.quant.conversion.fitting.ranges import choose_range
+from bitlens.quant.conversion.operators.building import Builder
+from bitlens.quant.conversion.operators.in_integers import RoundedMean
+from bitlens.quant.conversion.operators.reductions import Mean
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 IMAGES = torch.randn(12, 3, 9, 10, generator=torch.Generator().manual_seed(0))
@@ -22,6 +31,25 @@ def assigned(x):
     y[..., :2] = y[..., :2] * 2 - 0.5
     y[:, 1] = x[:, 0]
     return y
+
+
+def shuffled(x):
+    """As the first ShuffleNetV2 does it."""
+    pairs = x.reshape(len(x) * 4, 2, 90).permute(1, 0, 2).reshape(2, -1, 4, 9, 10)
+    return torch.cat([pairs[0], pairs[1].relu()], 1)
+
+
+class InSteps(nn.Module):
+    """Columns as the steps of a sequence, with the steps first."""
+
+    def __init__(self):
+        super().__init__()
+        self.dense = nn.Linear(8, 5)
+
+    def forward(self, x):
+        steps = x.mean(2).permute(2, 0, 1).contiguous()
+        logits = self.dense(steps.view(-1, 8)).view(10, len(x), 5)
+        return (logits + steps[..., :5]).log_softmax(2).transpose(0, 1)
 
 
 # Each takes N × 8 × 9 × 10.
@@ -50,6 +78,21 @@ FAMILIES = {
         lambda x: x * x.mean((2, 3), keepdim=True).sigmoid().expand_as(x),
         nn.PixelShuffle(2),
         nn.Sequential(nn.ZeroPad2d((0, 0, 1, 0)), nn.PixelUnshuffle(2), nn.ChannelShuffle(4)),
+    ],
+    "batch": lambda: [
+        shuffled,
+        InSteps(),
+        lambda x: x.view(-1, 10).relu_().sum(1).view(-1, 8, 9),
+        lambda x: torch.cat(x.transpose(0, 1).chunk(2)[::-1]).movedim(1, 0),
+        lambda x: x.transpose(0, 2).unbind(0)[3].transpose(0, 1) * 2,
+        lambda x: x.unsqueeze(0).tanh()[0],
+    ],
+    "conditions": lambda: [
+        lambda x: torch.where(x > 0, x, 0.2 * x),
+        lambda x: torch.where((x.abs() <= 1) & ~(x.flip(1) < -9), x * x, x.abs()),
+        lambda x: x * (x >= 0).float() + x.masked_fill(x > 0.5, 0.5),
+        lambda x: torch.where(torch.arange(10) % 3 == 0, 0.3, x),
+        lambda x: x.where((x > x.flip(2)) | (x > 99), x.flip(2)),
     ],
     "padding": lambda: [
         nn.Conv2d(8, 4, (2, 4), padding="same"),
@@ -183,6 +226,37 @@ def test_the_largest_products_of_a_depthwise_layer_do_not_overflow(channels, tmp
     np.testing.assert_allclose(Network(tmp_path).run(images), small(images).detach(), atol=1e-5)
 
 
+@pytest.mark.parametrize("channels", [3, 6, 16])
+def test_eight_bit_weights_keep_to_the_fast_kernel_and_do_not_overflow_it(channels, tmp_path):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(channels, 8, 3), nn.ReLU(), nn.Conv2d(8, 2, 1))
+    images = torch.randint(250, 256, (4, channels, 6, 6)) / 255
+    small = quantize(module, images, "w8a8").eval()
+    small.steps["0_conv2d"].conv.weight.data[:4].fill_(0.01)  # as far as training could move them
+    save(small, tmp_path)
+    assert not can_overflow(next(read_graphs(Model(tmp_path))["network"].convolutions()), 255)
+    np.testing.assert_allclose(Network(tmp_path).run(images), small(images).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("gain", [0.9, 7.5, 30.0082, 37.0907, 88.3])
+def test_a_mean_in_far_finer_steps_than_its_source_is_exact_on_tflite(gain):
+    sums = np.arange(16 * 255 // max(gain, 4))
+    image = ((sums + np.arange(16)[:, None]) // 16).reshape(4, 4, -1).astype(np.uint8)
+    (source := LearntActivation(8, False)).span.fill_(gain)
+    mean = RoundedMean(Mean(), LearntActivation(8, False), [source], [image.shape[::-1]])
+    builder = Builder(image.shape, False)
+    network = builder.finish(mean.lower(builder, builder.input))
+    actual = open_engine(write_tflite(network), "tflite").run(image)
+    np.testing.assert_allclose(actual, run_reference(network, image), atol=1e-6)
+
+
+@pytest.mark.parametrize("level", range(2, 16))
+def test_values_that_are_rounded_again_do_not_lie_on_ties(level):
+    values, again = torch.arange(level + 1.0)[:, None], LearntActivation(8, False)
+    choose_range(again, values, room=2.5)
+    assert (values / again.step % 1 - 0.5).abs().min() > 1e-4
+
+
 def test_every_parameter_is_still_trained():
     class Scaled(nn.Module):
         def __init__(self):
@@ -213,8 +287,15 @@ class Function(nn.Module):
     ("function", "message"),
     [
         (lambda x: x if x.sum() > 0 else -x, "cannot trace the module: what its code does depends"),
-        (lambda x: x.view(-1, 10).relu().sum(1), "convert view: it must keep the batch's axis$"),
-        (lambda x: x.transpose(0, 1), "transpose: it must keep the batch's axis"),
+        (lambda x: x.view(-1, 10).relu().sum(1), "sum: in a result, the batch must have an"),
+        (lambda x: x.view(3, -1), "convert view: it must keep the batch's inputs apart$"),
+        (lambda x: x.transpose(0, 1).softmax(1), "softmax: it must keep the batch's inputs apart"),
+        (lambda x: x.transpose(0, 1) + x, "add: it must keep the batch's inputs apart"),
+        (lambda x: x.transpose(0, 1).flip(1), "flip: only with the batch's axis first"),
+        (lambda x: x.transpose(0, 1) * torch.arange(len(x)).view(-1, 1, 1), "alike for the whole"),
+        (lambda x: x > 0, "gt: a result must be in float"),
+        (lambda x: x.masked_fill(x > 0, -torch.inf), "masked_fill: only among finite numbers"),
+        (lambda x: torch.where(x > 0, x.log(), x), "its trace computes something else"),
         (lambda x: x - x.mean(0), "mean: not along the batch's axis"),
         (lambda x: x.flip(0), "flip: not along the batch's axis"),
         (lambda x: x.max(1).indices, "max: not for its indices"),
@@ -249,3 +330,23 @@ def test_results_keep_their_structure_in_torch_and_are_a_tuple_on_engines(tmp_pa
     assert results["rest"][1] is None and results["rest"][2][0].shape == (12, 9, 10)
     assert network.output_shape == ((2, 9, 10), (2,), (9, 10))
     assert [x.shape for x in network.run(IMAGES[:0])] == [(0, 2, 9, 10), (0, 2), (0, 9, 10)]
+
+
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_a_result_may_have_its_batch_on_another_axis(is_alone, tmp_path):
+    def steps(x):
+        logits = x.mean(2).permute(2, 0, 1).log_softmax(2)
+        return logits if is_alone else (x, logits)
+
+    save(small := quantize(module := Function(steps), IMAGES, "w8a8"), tmp_path)
+    expected, *others = (
+        run(IMAGES[:3]) if is_alone else run(IMAGES[:3])[1]
+        for run in (
+            module.requires_grad_(False),
+            small.requires_grad_(False),
+            Network(tmp_path).run,
+        )
+    )
+    for actual in others:
+        assert actual.shape == (10, 3, 2)
+        np.testing.assert_allclose(actual, expected, atol=0.02)
