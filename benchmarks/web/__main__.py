@@ -3,8 +3,8 @@
 import csv
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +35,9 @@ _PLAY = """async (seconds) => {
   await new Promise((resolve) => { document.querySelector("video").onplaying = resolve; });
   await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
   document.querySelector("#camera").click();
+  Scanner.prototype.read = read;
   return count;
 }"""
-_FORGET = "for (const id of ['camera', 'clear']) document.getElementById(id).click()"
 # Chromium slows only a page's own thread, so the reader is timed there.
 _OPEN_READERS = """async (count) => {
   window.readers = (await (await import("./scanner/readers.js")).openReaders()).readers;
@@ -48,46 +48,72 @@ _OPEN_READERS = """async (count) => {
     pictures.push(pen.getImageData(0, 0, 1280, 720));
   }
 }"""
-_READ_CODES = """async (index) => {
-  window.scanner ??= await (await import("./scanner/index.js")).Scanner.open();
-  const codes = await scanner.read(await (await fetch(`${index}.png`)).blob(), ["pictures"]);
-  return codes.map((code) => [...code.payload]);
+_TAKE_PAYLOADS = """async () => {
+  while (document.querySelector("#status").dataset.word === "reading")
+    await new Promise((resolve) => setTimeout(resolve, 50));
+  const entries = (await import("./storage.js")).recall("list") ?? [];
+  document.querySelector("#clear").click();
+  return entries.filter((x) => x.payload).map((x) => x.payload);
 }"""
 
 
-@dataclass
 class Stage:
-    data: Path
-    site: Site
-    scratch: Path
+    """One browser for the whole run. It has visited the site, whose server has then stopped."""
+
+    def __init__(self, data: Path, site: Site, stack: ExitStack) -> None:
+        self.data, self.site = data, site
+        self.scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        # Chromium opens this file afresh whenever the camera starts.
+        self._camera = write_camera(self.scratch / "camera.y4m", [np.zeros((48, 64, 3), "B")], 1)
+        self._browser, self._asked = stack.enter_context(phone(self._camera)), list[str]()
+        self._browser.on("request", lambda request: self._asked.append(request.url))
+        self._origins: tuple[str, ...] = ()
+
+    def _visit(self, port: int) -> Page:
+        self._origins += (origin := f"http://127.0.0.1:{port}/", f"blob:{origin}")
+        (page := self._browser.new_page()).goto(origin)
+        return page
 
     @contextmanager
     def bare_page(self, pictures: list[np.ndarray]) -> Iterator[Page]:
         """An empty page beside the scanner and these pictures."""
         files = {f"{i}.png": cv2.imencode(".png", x)[1].tobytes() for i, x in enumerate(pictures)}
         site = self.site | files | {"index.html": b"<!doctype html>"}
-        with serving(site, "127.0.0.1", 0) as port, phone() as browser:
-            (page := browser.new_page()).goto(f"http://127.0.0.1:{port}/")
+        with serving(site, "127.0.0.1", 0) as port, self._visit(port) as page:
             yield page
 
-    def play(self, pictures: list[np.ndarray], rate: float) -> tuple[list[Row], dict[str, Any]]:
-        """What the site lists after one showing, once it is reloaded with its server gone."""
-        camera, asked = write_camera(self.scratch / "camera.y4m", pictures, rate), []
-        with phone(camera) as browser:
-            browser.on("request", lambda request: asked.append(request.url))
-            with serving(self.site, "127.0.0.1", 0) as port:
-                (page := browser.new_page()).goto(origin := f"http://127.0.0.1:{port}/")
-                page.get_by_text("Works offline.").wait_for()
-            browser.set_offline(True)
-            page.reload()
+    @cached_property
+    def page(self) -> Page:
+        with serving(self.site, "127.0.0.1", 0) as port:
+            (page := self._visit(port)).get_by_text("Stop camera").click()
             page.get_by_text("Works offline.").wait_for()
-            page.get_by_text("Stop camera").wait_for()
-            page.wait_for_timeout(5000)  # as a user takes to aim, while the browser compiles
-            page.evaluate(_FORGET)
-            read = page.evaluate(_PLAY, len(pictures) / rate)
-            listed = saved_rows(page) if page.locator("#list li").count() else []
-        foreign = sum(not url.startswith(origin) for url in asked)
-        return listed, {"frames_read": read, "requests": len(asked), "to_other_origins": foreign}
+        self._browser.set_offline(True)
+        page.reload()
+        page.get_by_text("Stop camera").click()
+        page.get_by_text("Works offline.").wait_for()
+        self._browser.set_offline(False)
+        return page
+
+    def play(self, pictures: list[np.ndarray], rate: float) -> tuple[list[Row], dict[str, Any]]:
+        """What the site lists after one showing."""
+        (page := self.page).bring_to_front()
+        write_camera(self._camera, pictures, rate)
+        read = page.evaluate(_PLAY, len(pictures) / rate)
+        foreign = sum(not url.startswith(self._origins) for url in self._asked)
+        figures = {"frames_read": read, "requests": len(self._asked), "to_other_origins": foreign}
+        return self.take_list(), figures
+
+    def read_photo(self, picture: np.ndarray) -> list[bytes]:
+        cv2.imwrite(str(path := self.scratch / "photo.bmp"), picture)
+        self.page.set_input_files("#photo", path)
+        return [*map(bytes.fromhex, self.page.evaluate(_TAKE_PAYLOADS))]
+
+    def take_list(self) -> list[Row]:
+        if not self.page.locator("#list li").count():
+            return []
+        rows = saved_rows(self.page)
+        self.page.click("#clear")
+        return rows
 
     def walk(self, name: str) -> list[np.ndarray]:
         return [frame.image for frame in frames(self.data / _WALKS / name)]
@@ -98,8 +124,8 @@ class Stage:
 @click.option("--site", type=FOLDER, help="An exported site, if not that of the shipped models.")
 @click.pass_context
 def main(context: click.Context, data: Path, site: Path | None) -> None:
-    scratch = Path(context.with_resource(tempfile.TemporaryDirectory()))
-    context.obj = Stage(data, read_site(site) if site else site_for(Model()), scratch)
+    stack = context.with_resource(ExitStack())
+    context.obj = Stage(data, read_site(site) if site else site_for(Model()), stack)
 
 
 slowdown_option = click.option(
@@ -133,8 +159,7 @@ def codes(stage: Stage, count: int, filmed: int, slowdown: float) -> None:
     shown = [(frame_of(block, density), payload) for density, payload, block in format_vectors()]
     vectors, scenes = len(shown), Bench(stage.data, photos, "default").singles((CODE,), count)
     shown += [(image, item.payload or b"") for image, (item,) in scenes]
-    with stage.bare_page([image for image, _ in shown]) as page:
-        reads = [[*map(bytes, page.evaluate(_READ_CODES, x))] for x in range(len(shown))]
+    reads = [stage.read_photo(image) for image, _ in shown]
     pairs = [(payload, read) for (_, payload), read in zip(shown, reads, strict=True)]
     for name, part in (("vectors", pairs[:vectors]), ("scenes", pairs[vectors:])):
         exact = sum(read == [payload] for payload, read in part)
@@ -144,7 +169,7 @@ def codes(stage: Stage, count: int, filmed: int, slowdown: float) -> None:
     video = [image for image, _ in film for _ in range(10)]
     rows, figures = stage.play(video, 10 / slowdown)
     expected = {payload.hex() for _, payload in film}
-    listed = {row["payload"] for row in rows}
+    listed = {row["payload"] or row["text"] for row in rows}
     figures |= {"codes": len(expected), "exact": len(listed & expected), "slowdown": slowdown}
     print_figures("filmed", figures | {"wrong": len(listed - expected)})
 

@@ -1,16 +1,17 @@
 // Drawing outlines over the camera's picture, or over a photo.
 import { printable } from "./texts.js";
 
-const LONGEST_SIDE = 1280;
 const LONGEST_CAPTION = 28;
 const [AGREED, PENDING] = ["#3ddc84", "#ffc933"];
 
 export function drawMarks(canvas, [width, height], results, photo) {
-  const scale = LONGEST_SIDE / Math.max(width, height);
-  [canvas.width, canvas.height] = [width, height].map((side) => Math.ceil(side * scale));
+  const { clientWidth, clientHeight } = canvas;
+  const unit = devicePixelRatio;
+  const scale = unit * Math.min(clientWidth / width, clientHeight / height);
+  const size = [width, height].map((side) => Math.ceil(side * scale));
+  if (`${size}` !== `${[canvas.width, canvas.height]}`) [canvas.width, canvas.height] = size;
   const pen = canvas.getContext("2d");
-  // The canvas's pixels in one of the page's.
-  const unit = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
+  pen.clearRect(0, 0, ...size);
   if (photo) pen.drawImage(photo, 0, 0, canvas.width, canvas.height);
   Object.assign(pen, { font: `bold ${15 * unit}px system-ui`, lineWidth: 3 * unit });
   for (const { corners, text, isAgreed } of results) {

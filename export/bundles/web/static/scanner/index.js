@@ -28,7 +28,9 @@ export class Scanner {
     if (!names.length || names.some((name) => !READERS.includes(name))) {
       throw new RangeError(`name one or more of these readers: ${READERS.join(", ")}`);
     }
-    const bitmap = await createImageBitmap(source);
+    // A video's frame is handed over as it is, so that the worker converts its colours.
+    const isFrame = source instanceof HTMLVideoElement && globalThis.VideoFrame;
+    const bitmap = isFrame ? new globalThis.VideoFrame(source) : await createImageBitmap(source);
     return this.#ask({ bitmap, names }, [bitmap]);
   }
 

@@ -9,9 +9,11 @@ let queue = Promise.resolve();
 async function answer({ bitmap, names }) {
   const { readers, settings } = await opening;
   if (!bitmap) return settings;
-  const scale = Math.min(1, Math.sqrt(MOST_PIXELS / (bitmap.width * bitmap.height)));
-  const [width, height] = [bitmap.width, bitmap.height].map((x) => Math.floor(x * scale) || 1);
-  Object.assign(context.canvas, { width, height });
+  const size = [bitmap.displayWidth ?? bitmap.width, bitmap.displayHeight ?? bitmap.height];
+  const scale = Math.min(1, Math.sqrt(MOST_PIXELS / (size[0] * size[1])));
+  const [width, height] = size.map((x) => Math.floor(x * scale) || 1);
+  const { canvas } = context;
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   context.fillStyle = "white"; // what is transparent counts as paper
   context.fillRect(0, 0, width, height);
   context.drawImage(bitmap, 0, 0, width, height);
