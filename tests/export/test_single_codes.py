@@ -18,7 +18,9 @@ def run():
     return runner(write_codes(Model("codes")))
 
 
-@pytest.mark.parametrize(("density", "payload", "block"), VECTORS, ids=[x.name for x, *_ in VECTORS])
+@pytest.mark.parametrize(
+    ("density", "payload", "block"), VECTORS, ids=[x.name for x, *_ in VECTORS]
+)
 def test_the_cells_are_the_test_vectors_in_every_pose(run, density, payload, block):
     frame = frame_of(block, density)
     for picture in (np.rot90(x, turns) for x in (frame, frame[::-1]) for turns in range(4)):

@@ -30,7 +30,13 @@ def test_phone_shows_a_qr_code_and_serves_only_the_site_over_https(site_folder, 
             address, port = re.search(r"Open (https://127.0.0.1:(\d+)/)", said).groups()
             certificate = ssl.get_server_certificate(("127.0.0.1", int(port)))
             trusting, answers = ssl.create_default_context(cadata=certificate), {}
-            for path in ("/", "/scanner/plates.onnx", "/private.txt", "/../private.txt", "/scanner/"):
+            for path in (
+                "/",
+                "/scanner/plates.onnx",
+                "/private.txt",
+                "/../private.txt",
+                "/scanner/",
+            ):
                 link = http.client.HTTPSConnection("127.0.0.1", int(port), context=trusting)
                 link.request("GET", path)
                 answers[path] = (answer := link.getresponse()).status, answer.read()

@@ -22,7 +22,9 @@ VECTORS = format_vectors()
 @pytest.fixture
 def node(tmp_path):
     require_programs("node")
-    shutil.copytree(Path(web.__file__).with_name("static") / "scanner", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(
+        Path(web.__file__).with_name("static") / "scanner", tmp_path, dirs_exist_ok=True
+    )
     (tmp_path / "package.json").write_text('{"type": "module"}')
 
     def run(expression, given):
