@@ -25,7 +25,7 @@ from bitlens.export.bundles.web.writing import Site, read_site, site_for
 from bitlens.quant.synthesis.backdrops import load_photos
 
 Row = dict[str, str]
-_WALKS, _WALK_RATE = Path("plates/test/walks"), 24
+_WALKS, _WALK_RATE, _FILM_RATE = Path("plates/test/walks"), 24, 12
 # Plays the page's own camera once through, and counts the frames that the page reads meanwhile.
 _PLAY = """async (seconds) => {
   const { Scanner } = await import("./scanner/index.js");
@@ -128,8 +128,12 @@ def main(context: click.Context, data: Path, site: Path | None) -> None:
     context.obj = Stage(data, read_site(site) if site else site_for(Model()), stack)
 
 
+# Chromium plays a whole number of frames a second, and each of these divides both rates.
 slowdown_option = click.option(
-    "--slowdown", default=1.0, help="Play this many times slower, on a machine that is busy."
+    "--slowdown",
+    type=click.IntRange(1, 4),
+    default=1,
+    help="Play this many times slower, on a machine that is busy.",
 )
 
 
@@ -166,8 +170,8 @@ def codes(stage: Stage, count: int, filmed: int, slowdown: float) -> None:
         wrong = sum(each != payload for payload, read in part for each in read)
         print_figures(name, {"codes": len(part), "exact": exact, "wrong": wrong})
     film = shown[: vectors + filmed]
-    video = [image for image, _ in film for _ in range(10)]
-    rows, figures = stage.play(video, 10 / slowdown)
+    video = [image for image, _ in film for _ in range(_FILM_RATE)]
+    rows, figures = stage.play(video, _FILM_RATE / slowdown)
     expected = {payload.hex() for _, payload in film}
     listed = {row["payload"] or row["text"] for row in rows}
     figures |= {"codes": len(expected), "exact": len(listed & expected), "slowdown": slowdown}
