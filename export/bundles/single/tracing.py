@@ -24,7 +24,7 @@ _OPSET, _IR_VERSION = 16, 8  # the first with GridSample
 _MOST_LOCAL_BYTES = 64
 _END = np.iinfo(np.int64).max
 _TESTS = "Equal Greater GreaterOrEqual Less LessOrEqual".split()
-_RESULT_TYPES = dict.fromkeys(_TESTS, np.bool_) | {"QuantizeLinear": np.uint8}
+_RESULT_TYPES: dict[str, Any] = dict.fromkeys(_TESTS, np.bool_) | {"QuantizeLinear": np.uint8}
 _RESULT_TYPES |= dict.fromkeys(("ArgMax", "ArgMin", "NonZero", "Shape", "Size"), np.int64)
 # The operators whose plain numbers take the type of the tensors beside them.
 _ALIKE = {*_TESTS, *"Add Sub Mul Div Mod Min Max Clip Where Concat MatMul Range".split()}
@@ -115,7 +115,7 @@ class _Operators:
             lead = 1 if kind == "Where" else 0  # its condition is of another type
             types = [x.dtype for x in given[lead:] if isinstance(x, Tensor)]
             alike = types[0] if types and kind in _ALIKE else None
-            inputs = [
+            inputs: list[Any] = [
                 x if x is None else constant(x, alike if place >= lead else None)
                 for place, x in enumerate(given)
             ]
@@ -161,9 +161,8 @@ def repeat(
     """The last state. `body(index, *state)` gives whether to go on, and then the new state."""
     first = [*map(constant, state)]
     with _inner_scope() as scope:
-        given = [
-            Tensor(_name(), np.dtype(x)) for x in (np.int64, np.bool_, *(x.dtype for x in first))
-        ]
+        types = np.dtype(np.int64), np.dtype(np.bool_), *(x.dtype for x in first)
+        given = [Tensor(_name(), dtype) for dtype in types]
         results = _own(body(given[0], *given[2:]), scope)
     graph = _graph(scope, given, results)
     for scalar in graph.input[:2]:
@@ -247,11 +246,11 @@ def _own(results: Sequence[Any], scope: _Scope) -> list[Tensor]:
 def _graph(
     scope: _Scope, inputs: list[Tensor], outputs: list[Tensor], shapes: Shapes | None = None
 ) -> onnx.GraphProto:
-    described = (
+    given, results = (
         [
             helper.make_tensor_value_info(x.name, _onnx_type(x.dtype), (shapes or {}).get(x.name))
             for x in side
         ]
         for side in (inputs, outputs)
     )
-    return helper.make_graph(scope.nodes, "bitlens", *described, [*scope.constants.values()])
+    return helper.make_graph(scope.nodes, "bitlens", given, results, [*scope.constants.values()])
