@@ -257,3 +257,15 @@ def test_a_crowd_that_lingers_calls_nobody(make_site):
         trial.send_pedestrian()
         trial.wait(0.5)
     assert trial.breaches == []
+
+
+@pytest.mark.xfail(strict=True, reason="its rear plate joins the visit in which it came in")
+@pytest.mark.parametrize(("inside", "outage"), [(8, 0), (1, 100)], ids=["at once", "after a gap"])
+def test_a_car_that_leaves_soon_after_it_came_in_is_recorded_both_ways(site, inside, outage):
+    arrive(site)
+    site.move(CAR, 0.3, -2.6, 1)
+    site.now += outage
+    site.hold(inside)
+    site.move(CAR, -2.6, 10, 3)
+    site.pause(12)
+    assert [x.direction for x in site.decisions] == ["entry", "exit"]
