@@ -13,6 +13,13 @@ from bitlens.export.folder import FILE_FORMATS, convert_model
 _MOBILE, _SINGLE, _WEB = "mobile", "single", "web"
 
 
+def _report_check(compared: int) -> None:
+    if compared:
+        click.echo(f"The file is equal to the model on {compared} results.")
+    else:
+        click.echo("The picture gave no sure result to compare: check another with --picture.")
+
+
 @click.command()
 @click.argument("model")
 @click.option(
@@ -27,14 +34,12 @@ def export(model: str, file_format: str, output: Path, picture: Path | None) -> 
     if file_format == _SINGLE:
         writing = import_extra("bitlens.export.bundles.single.writing", "export")
         path, compared = writing.write_single(Model(model), output, picture)
-        verdict = f"equal to the model on {compared} results"
-        if not compared:
-            verdict = "but the picture gave no sure result to compare: check one with --picture"
-        click.echo(f"{printable(path)}: {path.stat().st_size:,} bytes, {verdict}")
+        click.echo(f"{printable(path)}: {path.stat().st_size:,} bytes")
+        _report_check(compared)
         return
     if file_format == _WEB:
         writing = import_extra("bitlens.export.bundles.web.writing", "export")
-        size = writing.write_site(Model(model), output, picture)
+        size = writing.write_site(Model(model), output, picture, _report_check)
         click.echo(f"{printable(output)}: a site of {size:,} bytes")
         click.echo(f"Try it with: bitlens phone {printable(output)}")
         return

@@ -1,5 +1,6 @@
 """The bits engine against the stock ones, on one thread, through the public classes."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -111,6 +112,7 @@ def resnet(data: Path, folder: Path) -> None:
 @main.command()
 def start() -> None:
     """Seconds from the command's start to its first result, with an empty cache and later."""
+    compileall.compile_dir(EXAMPLES.parent, quiet=1)  # as pip does when it installs
     for name in ("tiny", "plates"):
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, "-m", "bitlens", "plates", EXAMPLES / "plates.jpg"]

@@ -286,6 +286,10 @@ class Traffic:
             is_back = visit.lead and visit.lead.course.movement is Movement.APPROACHING
             if visit.has_withdrawn and is_back and self._has_barrier:
                 self._tracker.forget(visit.tracks)  # it is asking again, which is a new visit
+            elif visit.is_cleared and (lead := visit.lead):
+                visit.has_passed |= not visit.is_present(self.now) and self.ground.is_at_edge(lead)
+                if visit.has_passed and lead.course.movement is Movement.RECEDING:
+                    self._tracker.forget(visit.tracks)  # it is leaving, which is a new visit too
         there = [*filter(self._is_there, self.visits)]
         self._tracker.expire(self.now, [track for visit in there for track in visit.tracks])
         followed, ended = set(self._tracker.tracks), []

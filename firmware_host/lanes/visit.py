@@ -56,6 +56,7 @@ class Visit:
     has_entered: bool = False  # the lane
     nearest: float = 0.0  # its plate's greatest width since its last step
     has_withdrawn: bool = False  # since it was cleared
+    has_passed: bool = False  # it was cleared, and went out of sight by the picture's edge
 
     @property
     def lead(self) -> Track | None:

@@ -1,7 +1,9 @@
 """Putting the site together."""
 
+import base64
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from bitlens.edge.errors import ExportError
@@ -25,29 +27,45 @@ TYPES = {
 }
 _STATIC, _TASKS, _OFFLINE = Path(__file__).with_name("static"), ("plates", "codes"), "offline.js"
 Site = dict[str, bytes]
+OnCheck = Callable[[int], None] | None  # is told on how many results the file equals its model
 
 
-def site_for(model: Model, picture: Path | None = None) -> Site:
+def site_for(model: Model, picture: Path | None = None, on_check: OnCheck = None) -> Site:
     """Each file by its name. The task that `model` is not for gets the shipped model."""
     if (own := model.metadata.task) not in _TASKS:
         raise ExportError(f"{model.folder}: a model for {own}, but the site reads plates and codes")
     site = {x.relative_to(_STATIC).as_posix(): x.read_bytes() for x in list_files(_STATIC, TYPES)}
     for package in PACKAGES:
         site |= {f"scanner/{name}": x for name, x in files_of(package).items()}
-    site[f"scanner/{own}.onnx"] = single_file(model, picture)[0]
+    site[f"scanner/{own}.onnx"], compared = single_file(model, picture)
+    if on_check:
+        on_check(compared)
     site |= {f"scanner/{x}.onnx": single_file(Model(DEFAULT, x))[0] for x in _TASKS if x != own}
     site["scanner/settings.json"] = json.dumps(scanner_settings()).encode()
     site |= {f"icon-{side}.png": icon(side) for side in (192, 512)}
     # A browser fetches the site again only when this script has changed. So it is written last.
-    digest = hashlib.sha256(b"".join(site.values())).hexdigest()[:16]
-    site[LISTING] = json.dumps({"format": FORMAT, "files": [*site]}, indent=1).encode()
-    site[_OFFLINE] = site.pop(_OFFLINE).replace(b"{digest}", digest.encode())
+    site[LISTING] = _listing(site)
+    site[_OFFLINE] = site.pop(_OFFLINE).replace(b"{digest}", _checksum(site[LISTING]).encode())
     return site
 
 
-def write_site(model: Model, folder: Path, picture: Path | None = None) -> int:
+def _listing(site: Site) -> bytes:
+    """Only the scanner's files are held to checksums, since owners and hosts may restyle a page."""
+    checksums = {name: _checksum(x) for name, x in site.items() if name.startswith("scanner/")}
+    whole = _checksum(b"".join(site.values()))
+    listing = {"format": FORMAT, "export": whole, "files": [*site], "checksums": checksums}
+    return json.dumps(listing, indent=1).encode()
+
+
+def _checksum(content: bytes) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(content).digest()).decode()}"
+
+
+def write_site(
+    model: Model, folder: Path, picture: Path | None = None, on_check: OnCheck = None
+) -> int:
     """Returns its size in bytes."""
-    site = site_for(model, picture)
+    site = site_for(model, picture, on_check)
     taken = [name for name in site if (folder / name).exists()]
     if taken and not (folder / LISTING).exists():
         raise ExportError(f"{folder / taken[0]}: it would be overwritten: choose another folder")

@@ -94,6 +94,33 @@ def test_a_refused_camera_is_explained_and_photos_are_read(site_folder):
         assert page.evaluate("navigator.clipboard.readText()").splitlines() == shown
 
 
+def test_undo_outlasts_a_new_scan_and_no_formula_hides_behind_a_semicolon(site_folder):
+    with visit(site_folder) as (page, _):
+        page.get_by_text("The camera was refused").wait_for()
+        choose(page, barcode("first"))
+        wait_for_list(page, ["first"])
+        page.click("#clear")
+        choose(page, barcode("x;=1+1;y"))
+        wait_for_list(page, ["x;=1+1;y"])
+        page.click("#undo")
+        assert [x["text"] for x in saved_rows(page)] == ["first", "x;'=1+1;y"]
+
+
+def test_a_half_uploaded_site_is_not_kept(site_folder):
+    require_programs("chromium")
+    site = read_site(site_folder)
+    site["scanner/plates.onnx"] = site["scanner/codes.onnx"]
+    settled = """async () => {
+      const registration = await navigator.serviceWorker.register("/offline.js");
+      const worker = registration.installing ?? registration.waiting ?? registration.active;
+      while (worker.state === "installing") await new Promise((done) => setTimeout(done, 50));
+      return worker.state;
+    }"""
+    with serving(site, "127.0.0.1", 0) as port, phone() as browser:
+        (page := browser.new_page()).goto(f"http://127.0.0.1:{port}/scanner/settings.json")
+        assert page.evaluate(settled) == "redundant"
+
+
 def test_a_scanner_that_cannot_load_says_why(site_folder):
     require_programs("chromium")
     site = {name: x for name, x in read_site(site_folder).items() if name != "scanner/plates.onnx"}

@@ -259,7 +259,6 @@ def test_a_crowd_that_lingers_calls_nobody(make_site):
     assert trial.breaches == []
 
 
-@pytest.mark.xfail(strict=True, reason="its rear plate joins the visit in which it came in")
 @pytest.mark.parametrize(("inside", "outage"), [(8, 0), (1, 100)], ids=["at once", "after a gap"])
 def test_a_car_that_leaves_soon_after_it_came_in_is_recorded_both_ways(site, inside, outage):
     arrive(site)

@@ -15,10 +15,10 @@ export class List {
   // `tell` shows a word to the user.
   constructor(tell) {
     this.#tell = tell;
-    find("copy").onclick = () => this.#copy(asLines(this.#entries));
+    find("copy").onclick = () => this.#copy(asLines(this.#entries, say("unsure")));
     find("save").onclick = () => this.#save();
     find("clear").onclick = () => this.#keep([], this.#entries);
-    find("undo").onclick = () => this.#keep(this.#cleared);
+    find("undo").onclick = () => this.#undo();
     addEventListener("storage", () => {
       this.#entries = recall("list") ?? []; // another tab has changed it
       this.draw();
@@ -31,7 +31,7 @@ export class List {
     Object.assign(entry, { confidence: confidence?.toFixed(3), payload: payload && hex(payload) });
     const known = this.#entries.find((other) => keyOf(other) === keyOf(entry));
     if (known && (known.isSure || !isSure)) return;
-    this.#keep([...this.#entries.filter((other) => other !== known), entry]);
+    this.#keep([...this.#entries.filter((other) => other !== known), entry], this.#cleared);
     if (navigator.userActivation?.hasBeenActive) navigator.vibrate?.(40);
   }
 
@@ -40,8 +40,8 @@ export class List {
     find("list").replaceChildren(...this.#entries.map((entry) => this.#row(entry)).reverse());
     find("empty").hidden = !isEmpty;
     for (const id of ["copy", "save", "clear"]) find(id).disabled = isEmpty;
-    find("undo").hidden = !(isEmpty && this.#cleared.length);
-    find("clear").hidden = !find("undo").hidden;
+    find("undo").hidden = !this.#cleared.length;
+    find("clear").hidden = isEmpty && !find("undo").hidden;
   }
 
   #row({ time, format, text, isSure }) {
@@ -56,6 +56,12 @@ export class List {
     row.querySelector("button").onclick = () => this.#copy(text);
     translate(row);
     return row;
+  }
+
+  // What has been scanned since the list was cleared stays too.
+  #undo() {
+    const isGone = (old) => !this.#entries.some((entry) => keyOf(entry) === keyOf(old));
+    this.#keep([...this.#cleared.filter(isGone), ...this.#entries]);
   }
 
   #keep(entries, cleared = []) {

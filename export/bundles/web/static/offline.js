@@ -2,9 +2,12 @@
 const PREFIX = `bitlens ${self.registration.scope} `;
 const CACHE = `${PREFIX}{digest}`;
 
+const fresh = (name, integrity) => new Request(name, { cache: "no-cache", integrity });
+
+// While an upload is half done, a checksum fails, and the older copy stays until a later visit.
 async function keepSite() {
-  const { files } = await (await fetch("bitlens-site.json", { cache: "no-cache" })).json();
-  const requests = ["./", ...files].map((name) => new Request(name, { cache: "no-cache" }));
+  const { files, checksums } = await (await fetch(fresh("bitlens-site.json", "{digest}"))).json();
+  const requests = ["./", ...files].map((name) => fresh(name, checksums[name]));
   await (await caches.open(CACHE)).addAll(requests);
   await self.skipWaiting();
 }

@@ -5,8 +5,6 @@ export { keyOf } from "./agreement.js";
 export const READERS = ["plates", "pictures", "barcodes"];
 const TURN = 4; // while one reader finds something, another gets one frame in this many
 
-const nextFrame = (video) => new Promise((resolve) => video.requestVideoFrameCallback(resolve));
-
 export class Scanner {
   #worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
   #waiting = new Set();
@@ -39,7 +37,7 @@ export class Scanner {
     const agreement = new Agreement(this.#rules);
     let [results, turn] = [[], 0];
     for (let frame = 0; ; frame++) {
-      do await nextFrame(video);
+      do await this.#nextFrame(video);
       while (video.readyState < video.HAVE_CURRENT_DATA); // its camera was stopped meanwhile
       const busy = names.filter((name) => results.some(({ reader }) => reader === name));
       const idle = names.filter((name) => !busy.includes(name));
@@ -54,6 +52,14 @@ export class Scanner {
     this.#worker.terminate();
     this.#failure = new Error(reason);
     for (const reject of this.#waiting) reject(this.#failure);
+  }
+
+  #nextFrame(video) {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      this.#waiting.add(reject);
+      video.requestVideoFrameCallback(() => resolve(this.#waiting.delete(reject)));
+    });
   }
 
   #ask(request, transfers = []) {
