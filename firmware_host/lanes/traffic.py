@@ -11,7 +11,7 @@ import numpy as np
 
 from bitlens.edge.plates.reader import Plate
 from bitlens.edge.plates.region import Region
-from bitlens.edge.plates.tracking.course import Movement
+from bitlens.edge.plates.tracking.course import Course, Movement
 from bitlens.edge.plates.tracking.tracker import BREAK_SECONDS, Track, Tracker
 from bitlens.edge.plates.tracking.votes import Quorum
 from bitlens.firmware_host.config import LaneConfig
@@ -65,6 +65,7 @@ class Traffic:
                 self._follow_bodies(image)
         for visit in self.visits:
             self._confirm(visit)
+        self.visits = [*map(self._follow_through, self.visits)]
         return self._end_visits()
 
     def front(self) -> Visit | None:
@@ -281,15 +282,23 @@ class Traffic:
         is_it = has_grown or has_nothing_to_lose or likeness > _PARTLY_ALIKE
         return is_it and body.left < old.right and old.left < body.right
 
+    def _follow_through(self, visit: Visit) -> Visit:
+        """A vehicle that has gone through and then comes back out is on a new visit."""
+        if not (visit.is_cleared and (lead := visit.lead)):
+            return visit
+        if visit.has_passed:
+            return Visit(self.now, visit.tracks, has_entered=True) if visit.faces_away else visit
+        if not visit.is_present(self.now) and self.ground.is_at_edge(lead):
+            visit.has_passed = True
+            for track in visit.tracks:
+                track.course = Course(track.course.place)
+        return visit
+
     def _end_visits(self) -> list[Visit]:
         for visit in self.visits:
             is_back = visit.lead and visit.lead.course.movement is Movement.APPROACHING
             if visit.has_withdrawn and is_back and self._has_barrier:
                 self._tracker.forget(visit.tracks)  # it is asking again, which is a new visit
-            elif visit.is_cleared and (lead := visit.lead):
-                visit.has_passed |= not visit.is_present(self.now) and self.ground.is_at_edge(lead)
-                if visit.has_passed and lead.course.movement is Movement.RECEDING:
-                    self._tracker.forget(visit.tracks)  # it is leaving, which is a new visit too
         there = [*filter(self._is_there, self.visits)]
         self._tracker.expire(self.now, [track for visit in there for track in visit.tracks])
         followed, ended = set(self._tracker.tracks), []
