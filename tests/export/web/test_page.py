@@ -13,6 +13,15 @@ from bitlens.export.bundles.web.writing import read_site
 from helpers import EXAMPLE, EXAMPLE_TEXT, require_programs, scene
 
 
+# The page's answer shows only briefly, and other news may replace it.
+COPY_ALL = """() => new Promise((resolve) => {
+  const status = document.querySelector("#status");
+  const report = () => /copied/i.test(status.dataset.word) && resolve(status.dataset.word);
+  new MutationObserver(report).observe(status, { attributes: true });
+  document.querySelector("#copy").click();
+})"""
+
+
 @contextmanager
 def visit(site_folder, camera=None):
     """The page, hosted in a subfolder, and a function that stops its server."""
@@ -88,8 +97,7 @@ def test_a_refused_camera_is_explained_and_photos_are_read(site_folder):
         assert bytes.fromhex(rows[2]["payload"]) == formula.encode()
 
         page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-        page.click("#copy")
-        page.get_by_text("Copied.").wait_for()
+        assert page.evaluate(COPY_ALL) == "copied"
         shown[2] = f"'{shown[2]}"
         assert page.evaluate("navigator.clipboard.readText()").splitlines() == shown
 
