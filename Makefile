@@ -7,7 +7,7 @@ example: .venv/runtime
 	$(BIN)/bitlens plates examples/car.jpg
 
 test: .venv/dev
-	$(BIN)/pytest -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/dev node_modules/.bin/biome
 	node_modules/.bin/biome ci --error-on-warnings

@@ -12,7 +12,6 @@ from bitlens.export.bundles.web.serving import serving
 from bitlens.export.bundles.web.writing import read_site
 from helpers import EXAMPLE, EXAMPLE_TEXT, require_programs, scene
 
-
 # The page's answer shows only briefly, and other news may replace it.
 COPY_ALL = """() => new Promise((resolve) => {
   const status = document.querySelector("#status");
