@@ -216,8 +216,10 @@ def test_limits_hold_and_give_their_room_back():
         huge = cv2.imencode(".png", np.zeros((8001, 8000), np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])
         assert "pixels" in api.post("/v1/plates", content=huge[1].tobytes()).json()["detail"]
         with socket.create_connection(("127.0.0.1", api.base_url.port), 30) as slow:
-            head = b"POST /v1/plates HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\n"
-            slow.sendall(head + bytes(500))
+            head = b"POST /v1/plates HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n"
+            slow.sendall(head + b"Expect: 100-continue\r\n\r\n" + bytes(500))
+            # The next upload must not overtake this one, or this one would be refused.
+            assert b" 100 " in slow.recv(100)
             wait_for(lambda: api.post("/v1/plates", content=CAR).status_code == 429)
             assert b" 408 " in slow.recv(100)
         assert api.post("/v1/plates", content=CAR).status_code == 200
