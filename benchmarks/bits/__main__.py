@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,15 +17,14 @@ import numpy as np
 from benchmarks.figures import data_option, print_figures
 from benchmarks.networks.timm_models import create
 from benchmarks.networks.without_training import peers_of, photos, processor_times
+from benchmarks.plates.turns import scored_in_turns
 from bitlens import Network, PlateReader
 from bitlens.edge.cli.console import print_error
 from bitlens.edge.pipelines import EXAMPLES
 from bitlens.edge.plates.labels import read_labels
 from bitlens.edge.plates.region import Region
-from bitlens.edge.plates.scoring import Score
 from bitlens.edge.runtime.bits.processors import runnable_here
 from bitlens.edge.runtime.model import Model
-from bitlens.edge.sources.images import load_image
 from bitlens.edge.timing import timed
 from bitlens.export.checking import probes
 from bitlens.export.folder import read_graphs
@@ -34,7 +32,7 @@ from bitlens.quant import quantize, save
 
 _STOCK = ("onnx", "tflite")
 _RESNET_WIDTHS = ("w1a2", "w1a3", "w2a2", "w4a4")
-_CALIBRATION_PHOTOS, _TURN = 16, 10
+_CALIBRATION_PHOTOS = 16
 
 
 def _own_engines() -> list[str]:
@@ -71,17 +69,8 @@ def reads(data: Path) -> None:
     """Whole reads of the decoded photos of `wild`. The engines take turns."""
     for name in ("tiny", "plates"):
         images = read_labels(data / "plates/test/wild", Region.of(Model(name)), print_error)
-        readers = {x: PlateReader(name, x) for x in (*_STOCK, *_own_engines())}
-        scores, seconds = {x: Score() for x in readers}, dict.fromkeys(readers, 0.0)
-        for start in range(0, len(images), _TURN):
-            turn = [(x, load_image(x.path)) for x in images[start : start + _TURN]]
-            for engine, reader in readers.items():
-                for image, picture in turn:
-                    started = time.thread_time()
-                    plates = reader.read(picture)
-                    seconds[engine] += time.thread_time() - started
-                    scores[engine].add(image, plates)
-        times = {x: 1000 * spent / len(images) for x, spent in seconds.items()}
+        readers = {x: PlateReader(name, x).read for x in (*_STOCK, *_own_engines())}
+        scores, times = scored_in_turns(readers, images)
         print_figures(name, {"ms": times, "accuracy": {x: y.accuracy for x, y in scores.items()}})
 
 

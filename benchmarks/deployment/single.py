@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cache
@@ -15,12 +14,12 @@ import numpy as np
 from benchmarks.figures import data_option, print_figures
 from benchmarks.plates.hidden import chosen_photos, obstructed, outcome
 from benchmarks.plates.obstacles import OBSTACLES
+from benchmarks.plates.turns import scored_in_turns
 from bitlens import PlateReader
 from bitlens.edge.cli.console import FOLDER, print_error
 from bitlens.edge.plates.labels import LabelledImage, read_labels
 from bitlens.edge.plates.reader import Plate
 from bitlens.edge.plates.region import Region
-from bitlens.edge.plates.scoring import Score
 from bitlens.edge.plates.sighting import SURE
 from bitlens.edge.runtime.model import Model
 from bitlens.edge.sources.images import load_image
@@ -30,7 +29,6 @@ from bitlens.export.bundles.single.writing import single_file
 
 _EXAMPLE = Path(__file__).parents[2] / "examples/single_plates.mjs"
 _PACKAGES = ("onnxruntime-node@1.31.1", "sharp@0.35.6")
-_TURN = 10
 
 
 @cache
@@ -60,20 +58,12 @@ def sets(data: Path) -> None:
     print_figures("size", {"bytes": len(_content())})
     for name in ("ccpd_base", "ccpd_green", "ccpd_far", "wild"):
         images = _labelled(data / "plates/test" / name)
-        scores, seconds = {x: Score() for x in readers}, dict.fromkeys(readers, 0.0)
-        for start in range(0, len(images), _TURN):
-            turn = [(x, load_image(x.path)) for x in images[start : start + _TURN]]
-            for key, read in readers.items():
-                for image, picture in turn:
-                    started = time.thread_time()
-                    plates = read(picture)
-                    seconds[key] += time.thread_time() - started
-                    scores[key].add(image, plates)
+        scores, times = scored_in_turns(readers, images)
         figures = {
             key: {
                 "accuracy": score.accuracy,
                 "sure_and_wrong": sum(x >= SURE and not is_right for x, is_right in score.reads),
-                "ms": 1000 * seconds[key] / len(images),
+                "ms": times[key],
             }
             for key, score in scores.items()
         }
