@@ -20,6 +20,7 @@ from bitlens.edge.runtime.model import Model, shipped_models
 from bitlens.export.checking import export_graph
 from bitlens.export.folder import read_graphs
 from bitlens.export.graph import IntegerConv
+from bitlens.export.reference import run_reference
 from helpers import EXAMPLE, EXAMPLE_TEXT
 
 WITH_NETWORKS = [name for name in shipped_models() if Model(name).metadata.networks]
@@ -52,6 +53,12 @@ def test_new_sizes_compile_nothing_and_give_what_onnx_gives(monkeypatch):
     for size in ((16, 16), (17, 332), (700, 900), (40, 20), (16, 16)):
         image = noise(*size, 6)[::-1, :, ::2]
         np.testing.assert_allclose(bits.run(image), onnx.run(image), atol=1e-4)
+
+
+def test_an_odd_width_that_the_onnx_file_cannot_take_gives_the_reference():
+    model, image = Model("tiny"), noise(17, 333, 3)
+    expected = run_reference(read_graphs(model)["finder"], image)
+    np.testing.assert_allclose(model.engine("finder", "bits", 1).run(image), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(64, 64, 1), (64, 64), (2, 2, 3), (0, 64, 3)])
