@@ -9,14 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from bitlens.edge.errors import InputError, ModelError, one_line
+from bitlens.edge.plates.patterns import PatternIndex, members_of
 from bitlens.edge.plates.styles import Layout, Style, parse_style, refuse_unknown_keys
 from bitlens.edge.runtime.model import Model
 from bitlens.edge.tables import decode_text
 
 REGION_FILE = "region.json"
-FORMAT = 1
+FORMAT = 2
+GAP = " "  # a class of readers that take any text: a gap, a dash, a seal or the end of a row
 UNKNOWN_KIND = "unknown"
-_KEYS = "format sets styles layouts foldings colours separators typed_as lookalikes fonts strokes"
+_KEYS = (
+    "format sets styles layouts foldings colours separators typed_as lookalikes fonts strokes "
+    "alphabet groups"
+)
+
+
+class UnknownSymbolError(InputError):
+    """A pattern has a symbol that the reader has no class for."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +41,19 @@ class Region:
 
     def __init__(self, content: bytes) -> None:
         self.content = content
-        with _blaming("the file"):
+        with blaming("the file"):
             self._read(json.loads(content))
-        symbols = "".join(place for style in self.styles for place in style.pattern)
-        # Lookalikes print as one shape, so they share a class and the grammar tells them apart.
-        self.alphabet = "".join(dict.fromkeys(self.shapes_of(symbols)))
+        self._index = PatternIndex([style.pattern for style in self.styles])
+        # Whether its patterns are a prior, and not a fence.
+        self.is_open = not all(style.is_usual for style in self.styles)
+        self.classes = self.alphabet + GAP * self.is_open
+        self.countries = [*dict.fromkeys(x for style in self.styles for x in style.countries)]
         self.lengths_by_colour = {
             colour: {len(x.pattern) for x in self.styles if x.colour == colour}
-            for colour in self.colours
+            for colour in (() if self.is_open else self.colours)
         }
+        named = [*(style.kind for style in self.styles), *(self.colours if self.is_open else ())]
+        self.kinds = [kind for kind in dict.fromkeys(named) if kind != UNKNOWN_KIND]
 
     @classmethod
     def of(cls, model: Model) -> "Region":
@@ -52,9 +65,10 @@ class Region:
 
     @classmethod
     def from_file(cls, path: Path) -> "Region":
+        content = json.dumps(description_in(path), ensure_ascii=False, indent=1).encode()
         try:
-            return cls(decode_text(path.read_bytes()).encode())
-        except (OSError, ValueError) as error:
+            return cls(content)
+        except ValueError as error:
             raise InputError(f"{path}: {one_line(error)}") from error
 
     def shapes_of(self, text: str) -> str:
@@ -69,7 +83,7 @@ class Region:
         """A typed plate, normalised. Raises ValueError if it is not one."""
         if not (text := self.normalise(typed)):
             raise ValueError("the plate's text is missing")
-        if not any(style.matches(text) for style in self.styles):
+        if not self._index.fitting(text):
             # A few provinces' GB18030 bytes are also valid UTF-8, for letters in this range.
             is_chinese = max(self.alphabet) >= "\u4e00"
             garbled = is_chinese and any("\xa0" < c < "\u0800" and c != "·" for c in typed)
@@ -78,15 +92,19 @@ class Region:
         return text
 
     def styles_of(self, text: str) -> list[Style]:
-        return [style for style in self.styles if style.matches(text)]
+        return [self.styles[index] for index in members_of(self._index.fitting(text))]
+
+    def is_usual(self, text: str) -> bool:
+        """Whether it fits a pattern, and is not merely a text that may be personalised."""
+        return any(self.styles[x].is_usual for x in members_of(self._index.fitting(text)))
 
     def styles_begun_by(self, text: str) -> list[Style]:
         """The longer plates that would read as this text if their end were hidden."""
-        return [
-            style
-            for style in self.styles
-            if len(style.pattern) > len(text) and all(map(str.__contains__, style.pattern, text))
-        ]
+        longer = self._index.begun_by(text) & ~self._index.fitting(text)
+        return [self.styles[index] for index in members_of(longer)]
+
+    def could_be_longer(self, text: str) -> bool:
+        return self._index.begun_by(text) != self._index.fitting(text)
 
     def layout_of(self, text: str, folding: str) -> Layout:
         """The usual layout of a valid text, with these rows if it can have them."""
@@ -110,13 +128,15 @@ class Region:
         by_colour = [style for style in by_folding if style.colour == colour]
         for styles in (by_text, by_folding, by_colour):
             kinds = {style.kind for style in styles}
+            if self.is_open:
+                kinds.discard(UNKNOWN_KIND)
             if len(kinds) == 1:
                 return kinds.pop()
-        return UNKNOWN_KIND
+        has_no_kind = self.is_open and all(style.kind == UNKNOWN_KIND for style in by_text)
+        return colour if colour and has_no_kind else UNKNOWN_KIND
 
     def _read(self, description: dict[str, Any]) -> None:
-        if description["format"] != FORMAT:
-            raise ValueError(f"format {description['format']!r}, but this bitlens reads {FORMAT}")
+        _check_format(description)
         refuse_unknown_keys(description, _KEYS)
         self.lookalikes: dict[str, str] = dict(description.get("lookalikes", {}))
         if any(len(symbol) != 1 for pair in self.lookalikes.items() for symbol in pair):
@@ -131,25 +151,48 @@ class Region:
         )
         self.foldings = {}
         for name, rows in description["foldings"].items():
-            with _blaming(f"folding {name}"):
+            with blaming(f"folding {name}"):
                 self.foldings[name] = _rows(rows)
         styles: list[Style] = []
+        # Lookalikes print as one shape, so they share a class and the grammar tells them apart.
+        self.alphabet: str = description.get("alphabet", "")
+        shapes: dict[str, None] = {}
         for number, entry in enumerate(description["styles"], 1):
-            with _blaming(f"style {number}"):
-                layout = description["layouts"][entry["layout"]]
-                styles += parse_style(entry, description["sets"], layout)
-                self._check(styles[-1])
+            with blaming(f"style {number}"):
+                styles += (parsed := [*parse_style(entry, description, UNKNOWN_KIND)])
+                symbols = "".join(dict.fromkeys(place for x in parsed for place in x.pattern))
+                self._check(parsed[0], symbols)
+                shapes |= dict.fromkeys(self.shapes_of(symbols))
         if not styles:
             raise ValueError("there are no styles")
-        self.styles = tuple(styles)
+        self.styles, self.alphabet = tuple(styles), self.alphabet or "".join(shapes)
 
-    def _check(self, style: Style) -> None:
+    def _check(self, style: Style, symbols: str) -> None:
         for name, known in ((style.colour, self.colours), (style.layout.folding, self.foldings)):
             if name not in known:
                 raise KeyError(name)
-        for symbols in style.pattern:
-            if self.normalise(symbols) != symbols:
-                raise ValueError(f"{symbols!r} has symbols that a typed plate would lose or change")
+        for symbol in dict.fromkeys(symbols):
+            if self.normalise(symbol) != symbol:
+                raise ValueError(f"{symbol!r} is a symbol that a typed plate would lose or change")
+            if self.alphabet and self.shapes_of(symbol) not in self.alphabet:
+                raise UnknownSymbolError(f"the model cannot read {symbol!r}: train one that can")
+
+
+def description_in(path: Path) -> dict[str, Any]:
+    """A user's region file, in today's format. In format 1, a bar between choices was a mistake
+    that passed as a symbol, so only the models that were trained with it keep that meaning."""
+    try:
+        description = json.loads(decode_text(path.read_bytes()))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {one_line(error)}") from error
+    with blaming(str(path)):
+        _check_format(description)
+    return description | {"format": FORMAT}
+
+
+def _check_format(description: dict[str, Any]) -> None:
+    if (given := description["format"]) not in range(1, FORMAT + 1):
+        raise ValueError(f"format {given!r}, but this bitlens reads up to {FORMAT}")
 
 
 def _rows(rows: list[dict[str, Any]]) -> tuple[Row, ...]:
@@ -165,7 +208,7 @@ def _rows(rows: list[dict[str, Any]]) -> tuple[Row, ...]:
 
 
 @contextmanager
-def _blaming(part: str) -> Iterator[None]:
+def blaming(part: str) -> Iterator[None]:
     """The innermost part is the one that is named."""
     try:
         yield

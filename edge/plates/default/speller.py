@@ -81,7 +81,7 @@ class Speller:
         self, read: Spelling, quad: np.ndarray, colour: str | None
     ) -> Iterator[np.ndarray]:
         """Wider cuts, on each side where a part of the plate may be hidden."""
-        if colour is None and self._region.styles_begun_by(read.text):
+        if colour is None and self._region.could_be_longer(read.text):
             yield within(quad, FURTHER_RIGHT)
         if read.chance < BEYOND_DOUBT:
             (width, height), above = quad_size(quad), within(quad, FURTHER_UP)
@@ -116,7 +116,7 @@ class Speller:
         if not chances:
             return None
         text, total = chances.most_common(1)[0]
-        could_be_longer = len(wholes) > 1 and self._region.styles_begun_by(text)
+        could_be_longer = len(wholes) > 1 and self._region.could_be_longer(text)
         whole = min(wholes) if could_be_longer else _mean(wholes)
         return Spelling(text, min(1.0, total / len(wholes)) * whole, folding)
 
@@ -124,7 +124,7 @@ class Speller:
         self, image: np.ndarray, quad: np.ndarray, folding: str
     ) -> tuple[dict[str, float], float]:
         """The chances of what is in sight, and the chance that nothing else is hidden."""
-        chances = softmax(self.logits(image, quad, folding))[:, : len(self._region.alphabet) + 1]
+        chances = softmax(self.logits(image, quad, folding))[:, : len(self._region.classes) + 1]
         in_sight = chances.sum(axis=1, keepdims=True) + 1e-12
         return self._grammar.search(chances / in_sight), min(1.0, in_sight.prod().item())
 

@@ -32,7 +32,7 @@ from bitlens.quant.tasks.plates.default.reader_task import ReaderTask
 from bitlens.quant.tasks.plates.progress_report import before_and_after
 from bitlens.quant.tasks.plates.rendering.clutter import Clutter
 from bitlens.quant.tasks.plates.rendering.glyphs import Glyphs
-from bitlens.quant.tasks.plates.rendering.renderer import PlateRenderer
+from bitlens.quant.tasks.plates.rendering.varied import renderer_for
 from bitlens.quant.tasks.plates.training_data import (
     REGION_OPTION,
     RENDERING_OPTIONS,
@@ -84,18 +84,18 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
     run.save(networks, Settings(alphabet=reader_alphabet(region)), {REGION_FILE: region.content})
     if devices.is_leader():
         models = ({"before": recipe.start} if recipe.start else {}) | {"after": folder}
-        renderer = PlateRenderer(region, data.glyphs)
+        renderer = renderer_for(region, data.glyphs)
         click.echo("\n".join(before_and_after(models, data.held_out, renderer)))
     return run.runs
 
 
 def _finder_task(region: Region, glyphs: Glyphs, clutter: Clutter, *splits: Split) -> FinderTask:
-    renderer = PlateRenderer(region, glyphs, _COLLAGE_PLATE_SCALE)
+    renderer = renderer_for(region, glyphs, _COLLAGE_PLATE_SCALE)
     return FinderTask(region, *(CollageMaker(split, renderer, clutter) for split in splits))
 
 
 def _reader_task(region: Region, glyphs: Glyphs, clutter: Clutter, *splits: Split) -> ReaderTask:
-    renderer, validation, rng = PlateRenderer(region, glyphs), splits[1], Random(0)
+    renderer, validation, rng = renderer_for(region, glyphs), splits[1], Random(0)
     maker, held_out = (StripMaker(split, renderer, clutter) for split in splits)
     sets = {
         "photos": [held_out.plain(picture) for picture in validation.patches],
