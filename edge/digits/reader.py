@@ -19,7 +19,7 @@ from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image
 
 TASK = "digits"
-NETWORK, SVM_FILE = "features", "svm.npz"
+NETWORK, FINDER, SVM_FILE = "features", "finder", "svm.npz"
 _CUTS = (0.5, 0.42, 0.58, 0.34, 0.66, 0.25, 0.75)  # where to try parting digits that touch
 _MOST_TOUCHING = 4
 

@@ -2,10 +2,12 @@
 
 import gzip
 import math
+import operator
 import re
 import struct
 import zlib
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import cv2
@@ -38,11 +40,15 @@ class Samples:
     def __getitem__(self, chosen: np.ndarray | slice) -> "Samples":
         return Samples(self.cells[chosen], self.labels[chosen], self.names[chosen])
 
+    def __add__(self, other: "Samples") -> "Samples":
+        return Samples(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
 
 def load_samples(sources: tuple[Path, ...], report: Report) -> Samples:
     """Pictures that cannot be used are reported and left out."""
-    parts = [vars(_load(source, report)).values() for source in sources]
-    return Samples(*map(np.concatenate, zip(*parts, strict=True)))
+    return reduce(operator.add, (_load(source, report) for source in sources))
 
 
 def _load(source: Path, report: Report) -> Samples:

@@ -1,16 +1,19 @@
 """Printing a line of text, with the place of every character in it."""
 
 import os
+import string
 from dataclasses import dataclass
 from functools import cache
 from random import Random
 
+import matplotlib
 import numpy as np
 from matplotlib import font_manager, ft2font
 from PIL import Image, ImageDraw, ImageFont
 
 from bitlens.edge.errors import InputError
 
+SYMBOL_FONT = os.path.join(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 EM = 40  # a Chinese character's side in a printed line, in pixels
 _SAMPLE = "国图酬鼎"  # characters that fill their square, to find where a typeface puts it
 
@@ -44,6 +47,20 @@ _LATIN = {
 @cache
 def _installed() -> dict[str, str]:
     return {os.path.basename(path): path for path in font_manager.findSystemFonts()}
+
+
+@cache
+def latin_fonts() -> list[str]:
+    """Of any look: a slogan may be in a script or a serif face."""
+    found = [SYMBOL_FONT]
+    for path in sorted(font_manager.findSystemFonts()):
+        try:
+            has = ft2font.FT2Font(path).get_charmap()
+        except (OSError, RuntimeError):
+            continue
+        if all(ord(symbol) in has for symbol in string.ascii_letters + string.digits):
+            found.append(path)
+    return found
 
 
 class Face:

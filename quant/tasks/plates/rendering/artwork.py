@@ -2,39 +2,22 @@
 
 import string
 from functools import cache
-from pathlib import Path
 from random import Random
 
 import cv2
-import matplotlib
 import numpy as np
-from matplotlib import font_manager, ft2font
 
 from bitlens.quant.synthesis.backdrops import filled
+from bitlens.quant.synthesis.typefaces import SYMBOL_FONT, latin_fonts
 from bitlens.quant.tasks.plates.rendering.glyphs import ink_of
 
 Colour = tuple[float, ...]
-_SYMBOL_FONT = str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
 _SYMBOLS = "★☆✦✪✯❖❀❁✿❂☀☘☂♠♣♥♦♞♜♛♚⚓⚜⚑⚘☎☗✈❦❧●◆■▲♿☯⚒⚔❄✠✚☻"
 _WORDS = """state island garden golden north south new land river lake valley city county motor auto
 service sales rental taxi police fire rescue school bus stop exit parking open closed sale hotel
 cafe street road avenue west east way only slow speed limit delivery express transport plumbing
 building market fresh food bank office center station airport welcome danger private entry
 caution turbo sport hybrid diesel name date total number address phone page"""
-
-
-@cache
-def latin_fonts() -> list[str]:
-    """Of any look: a slogan may be in a script or a serif face."""
-    found = [_SYMBOL_FONT]
-    for path in sorted(font_manager.findSystemFonts()):
-        try:
-            has = ft2font.FT2Font(path).get_charmap()
-        except (OSError, RuntimeError):
-            continue
-        if all(ord(symbol) in has for symbol in string.ascii_letters + string.digits):
-            found.append(path)
-    return found
 
 
 def word(rng: Random) -> str:
@@ -74,7 +57,7 @@ def stubs() -> list[np.ndarray]:
 @cache
 def emblems() -> list[np.ndarray]:
     """Symbols, shields, and ragged outlines like a tree's or a map's."""
-    rng, found = Random(0), [ink_of(symbol, _SYMBOL_FONT, 48) for symbol in _SYMBOLS]
+    rng, found = Random(0), [ink_of(symbol, SYMBOL_FONT, 48) for symbol in _SYMBOLS]
     for index in range(3 * len(_SYMBOLS)):
         mask = np.zeros((48, 48), np.uint8)
         if index % 3:
