@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import zxingcpp
 
+from bitlens.edge.codes.barcodes import Barcode, read_barcodes
 from bitlens.edge.codes.decoder import decode
 from bitlens.edge.codes.detector import TASK, Detector, Place
 from bitlens.edge.codes.formats import PICTURE, parse_formats
@@ -68,13 +69,11 @@ class CodeScanner(Reopenable):
         pixels = load_image(image)
         codes = self._picture_codes(Pyramid(pixels)) if self._wants_pictures else []
         if self._barcodes:
-            wanted = zxingcpp.BarcodeFormats(self._barcodes)
-            codes += map(
-                _from_barcode, filter(self._is_credible, zxingcpp.read_barcodes(pixels, wanted))
-            )
+            barcodes = read_barcodes(pixels, self._barcodes)
+            codes += map(_from_barcode, filter(self._is_credible, barcodes))
         return codes
 
-    def _is_credible(self, barcode: zxingcpp.Barcode) -> bool:
+    def _is_credible(self, barcode: Barcode) -> bool:
         """ITF has no check, and any few stripes spell a short one. It counts if it was named."""
         is_short_itf = barcode.format == zxingcpp.ITF and len(barcode.text) < SHORTEST_ITF
         return not is_short_itf or zxingcpp.ITF in self._barcodes
@@ -109,8 +108,6 @@ class CodeScanner(Reopenable):
         yield place.quad
 
 
-def _from_barcode(barcode: zxingcpp.Barcode) -> Code:
-    place = barcode.position
-    points = place.top_left, place.top_right, place.bottom_right, place.bottom_left
-    corners = tuple((float(point.x), float(point.y)) for point in points)
-    return Code(barcode.bytes, barcode.text, barcode.format.name.lower(), corners)
+def _from_barcode(barcode: Barcode) -> Code:
+    name = barcode.format.name.lower()
+    return Code(barcode.payload, barcode.text, name, as_corners(barcode.quad))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bitlens.edge.codes import message
+from bitlens.edge.codes import message, texts
 from bitlens.edge.codes.decoder import doubtful_bytes
 from bitlens.edge.codes.layout import DENSITIES
 from bitlens.edge.codes.scanner import SAME_CODE, SHORTEST_ITF
@@ -32,5 +32,10 @@ def scanner_settings() -> dict[str, Any]:
         "densities": densities,
         "sameCode": SAME_CODE,
         "shortestItf": SHORTEST_ITF,
+        "texts": {
+            "patterns": texts.PATTERNS,
+            "codePages": texts.CODE_PAGES,
+            "longestAccident": texts.LONGEST_ACCIDENT,
+        },
         "votes": votes,
     }

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from benchmarks.web.phone import PATIENCE, format_vectors, frame_of, phone, saved_rows, write_camera
 from bitlens.export.bundles.web.serving import serving
 from bitlens.export.bundles.web.writing import read_site
+from code_texts import symbol
 from helpers import EXAMPLE, EXAMPLE_TEXT, require_programs, scene
 
 # The page's answer shows only briefly, and other news may replace it.
@@ -111,6 +112,15 @@ def test_undo_outlasts_a_new_scan_and_no_formula_hides_behind_a_semicolon(site_f
         wait_for_list(page, ["x;=1+1;y"])
         page.click("#undo")
         assert [x["text"] for x in saved_rows(page)] == ["first", "x;'=1+1;y"]
+
+
+def test_a_code_in_gb2312_is_chinese_unless_it_names_another_encoding(site_folder):
+    with visit(site_folder) as (page, _):
+        page.get_by_text("The camera was refused").wait_for()
+        choose(page, symbol("东门".encode("gb2312")))
+        wait_for_list(page, ["东门"])
+        choose(page, symbol("张三".encode("gb2312"), eci=3))
+        wait_for_list(page, ["ÕÅÈý", "东门"])
 
 
 def test_a_half_uploaded_site_is_not_kept(site_folder):

@@ -8,12 +8,14 @@ from random import Random
 
 import numpy as np
 import pytest
+import zxingcpp
 
 from benchmarks.web.phone import format_vectors
 from bitlens.edge.codes.decoder import doubtful_bytes
 from bitlens.edge.codes.message import parity_bytes
 from bitlens.export.bundles import web
 from bitlens.export.bundles.web.settings import scanner_settings
+from code_texts import TEXTS, symbol
 from helpers import require_programs
 
 VECTORS = format_vectors()
@@ -32,6 +34,7 @@ def node(tmp_path):
             import {{ readFileSync }} from "node:fs";
             import {{ Agreement }} from "./agreement.js";
             import {{ readCells }} from "./message.js";
+            import {{ undeclaredText }} from "./texts.js";
             const [settings, given] = JSON.parse(readFileSync(0, "utf8"));
             console.log(JSON.stringify({expression}));""")
         stdin = json.dumps([scanner_settings(), given]).encode()
@@ -60,6 +63,12 @@ def test_the_test_vectors_are_read_with_all_the_damage_that_the_format_allows(no
             cases += [(damaged(block, rng, x), None) for x in (parity // 2 + 1, len(block))]
     read = "given.map((x) => readCells(x, settings.densities[x.length])).map((x) => x && [...x])"
     assert node(read, [cells for cells, _ in cases]) == [payload for _, payload in cases]
+
+
+def test_a_barcode_that_names_no_encoding(node):
+    codes = [zxingcpp.read_barcode(symbol(text.encode(encoding))) for text, encoding in TEXTS]
+    read = "given.map(([payload, guess]) => undeclaredText(payload, guess, settings.texts))"
+    assert node(read, [([*x.bytes], x.text) for x in codes]) == [text for text, _ in TEXTS]
 
 
 A, SLIP, PART, B = "京A12345", "京A12845", "京A1234", "沪B98760"

@@ -1,5 +1,6 @@
 // Each reader is a function from an ImageData to its results. They run in the worker.
 import { readCells } from "./message.js";
+import { undeclaredText } from "./texts.js";
 
 const beside = (name) => new URL(name, import.meta.url).href;
 
@@ -76,7 +77,9 @@ function pictureCodes(readings, { densities, sameCode }) {
   return codes;
 }
 
-function asBarcode({ format, text, bytes, position }) {
+function asBarcode({ format, text: guess, bytes, position, hasECI }, { texts }) {
+  const isOpen = !hasECI && /QR|Matrix|Aztec|PDF417|Maxi/.test(format);
+  const text = isOpen ? undeclaredText(bytes, guess, texts) : guess;
   const { topLeft, topRight, bottomRight, bottomLeft } = position;
   const corners = [topLeft, topRight, bottomRight, bottomLeft].map(({ x, y }) => [x, y]);
   return { format: format.toLowerCase(), text, payload: bytes, corners };
@@ -104,7 +107,7 @@ export async function openReaders() {
     plates: async (picture) => (await plates(picture)).map(asPlate),
     pictures: async (picture) => pictureCodes(await codes(picture), settings),
     barcodes: async (picture) =>
-      (await zxing.readBarcodes(picture)).map(asBarcode).filter(isCredible),
+      (await zxing.readBarcodes(picture)).map((x) => asBarcode(x, settings)).filter(isCredible),
   };
   return { readers, settings };
 }
