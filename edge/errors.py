@@ -1,7 +1,9 @@
 """The errors that users are meant to see. Each message is one line: what failed, and why."""
 
 import importlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -30,6 +32,28 @@ class ExportError(BitlensError):
 
 class MissingExtraError(BitlensError, ImportError):
     """An optional dependency that is not installed."""
+
+
+class OutOfMemoryError(BitlensError, MemoryError):
+    """An input that may be sound, but needs more memory than is free."""
+
+
+# As OpenCV, the engines and the picture decoders say it.
+_NO_MEMORY = re.compile(
+    r"(insufficient|out of) memory|bad.alloc|(failed to|cannot) allocate|memory allocation", re.I
+)
+
+
+@contextmanager
+def memory_for(name: str) -> Iterator[None]:
+    """Turns any library's way of running out of memory into an `OutOfMemoryError`."""
+    try:
+        yield
+    except Exception as error:
+        is_want = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
+        if isinstance(error, BitlensError) or not is_want:
+            raise
+        raise OutOfMemoryError(f"{name}: not enough memory to read it") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

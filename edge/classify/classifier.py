@@ -12,7 +12,7 @@ from bitlens.edge.geometry import Pyramid, resample
 from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.engines import softmax
 from bitlens.edge.runtime.model import DEFAULT, Model
-from bitlens.edge.sources.images import ImageLike, load_image
+from bitlens.edge.sources.images import ImageLike, load_image, on_every_page
 
 TASK, NETWORK = "classify", "classifier"
 MOST_LABELS = 5
@@ -28,6 +28,7 @@ class Label:
 
     label: str
     confidence: float
+    page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
     def caption(self) -> str:
@@ -55,6 +56,7 @@ class ImageClassifier(Reopenable):
         self._engine = self.model.engine(NETWORK, engine, threads)
         cv2.setNumThreads(threads)
 
+    @on_every_page
     def read(self, image: ImageLike) -> list[Label]:
         """The five likeliest classes of a file, encoded bytes or an array; best first."""
         chances = softmax(self._engine.run(as_square(load_image(image), self._side)).ravel())

@@ -22,7 +22,7 @@ from bitlens.edge.geometry import (
 )
 from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.model import DEFAULT, Model
-from bitlens.edge.sources.images import ImageLike, load_image
+from bitlens.edge.sources.images import ImageLike, load_image, on_every_page
 
 SAME_CODE = 0.6  # IoU. A code whose picture shows another is far from this.
 HOPELESS = -2.0  # a logit
@@ -38,6 +38,7 @@ class Code:
     text: str  # a picture code's is UTF-8, with U+FFFD for bytes that are not
     format: str
     corners: Corners  # source pixels, clockwise from the code's own top left
+    page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
     def caption(self) -> str:
@@ -63,6 +64,7 @@ class CodeScanner(Reopenable):
         self.settings = self.detector.settings
         cv2.setNumThreads(threads)
 
+    @on_every_page
     def read(self, image: ImageLike) -> list[Code]:
         """The codes in a file, encoded bytes or an array; picture codes first."""
         pixels = load_image(image)

@@ -16,7 +16,7 @@ from bitlens.edge.learn.svc import tally
 from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.engines import Engine, softmax
 from bitlens.edge.runtime.model import DEFAULT, Model
-from bitlens.edge.sources.images import ImageLike, load_image
+from bitlens.edge.sources.images import ImageLike, load_image, on_every_page
 
 TASK = "digits"
 NETWORK, SVM_FILE = "features", "svm.npz"
@@ -36,6 +36,7 @@ class Digit:
     text: str
     confidence: float  # an estimate of the chance that it is right
     corners: Corners  # source pixels, clockwise from the top left
+    page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
     def caption(self) -> str:
@@ -63,6 +64,7 @@ class DigitReader(Reopenable):
         self.svm = SVC.of(self.model, "svm")
         cv2.setNumThreads(threads)
 
+    @on_every_page
     def read(self, image: ImageLike) -> list[Digit]:
         """The digits in a file, encoded bytes or an array: from left to right, row after row."""
         page = Page(load_image(image))

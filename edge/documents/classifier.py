@@ -16,7 +16,7 @@ from bitlens.edge.documents.untilting import untilted_views
 from bitlens.edge.errors import InputError
 from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.model import DEFAULT, Model
-from bitlens.edge.sources.images import ImageLike, load_image
+from bitlens.edge.sources.images import ImageLike, load_image, on_every_page
 
 TASK = "documents"
 MODES = ("picture", "strong", "weak", "picture+strong", "picture+weak")
@@ -32,6 +32,7 @@ class Document:
     confidence: float  # the picture's score; 1 where words alone decide
     keywords: tuple[str, ...]  # those found before the rule was settled
     text: str | None = field(default=None, repr=False)  # only on request, and never in a log
+    page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
     def caption(self) -> str:
@@ -71,6 +72,7 @@ class DocumentClassifier(Reopenable):
     def kinds(self) -> list[str]:
         return [*self._rules]
 
+    @on_every_page
     def read(self, image: ImageLike) -> list[Document]:
         """One result for each kind in a file, encoded bytes or an array; surest first."""
         pixels, strength = load_image(image), self._mode.removeprefix("picture").lstrip("+")

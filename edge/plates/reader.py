@@ -16,7 +16,7 @@ from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SAME_PLACE, Pipeline, Sighting
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.drafts import load_pyramid
-from bitlens.edge.sources.images import ImageLike, load_image
+from bitlens.edge.sources.images import ImageLike, load_image, on_every_page
 from bitlens.edge.suppression import grouped
 
 TASK = "plates"
@@ -30,6 +30,7 @@ class Plate:
     confidence: float  # an estimate of the chance that the whole text is right
     kind: str
     corners: Corners  # source pixels, clockwise from the top left
+    page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
     def caption(self) -> str:
@@ -53,6 +54,7 @@ class PlateReader(Reopenable):
         self.settings = self.pipeline.settings
         cv2.setNumThreads(threads)
 
+    @on_every_page
     def read(self, image: ImageLike) -> list[Plate]:
         """The plates in a file, encoded bytes, or a BGR, BGRA or grey array; surest first."""
         if isinstance(self.pipeline, FindAndSpell):

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from bitlens.edge.geometry import Pyramid
-from bitlens.edge.sources.images import ImageLike, Jpeg, open_picture
+from bitlens.edge.sources.decoding import Jpeg
+from bitlens.edge.sources.images import ImageLike, open_picture
 
 # From these many pixels on, a JPEG is first decoded at a half, a quarter and an eighth.
 _HALVED_FROM = (800_000, 6_000_000, 34_000_000)

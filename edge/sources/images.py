@@ -1,91 +1,94 @@
-"""Still images: from a path, encoded bytes or an array to one BGR array, and back to a file."""
+"""Still images: from a path, encoded bytes or an array to BGR arrays, and back to a file."""
 
+import functools
 import io
-import math
+import logging
 import os
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
-import simplejpeg
-from PIL import Image, ImageStat, UnidentifiedImageError
+from PIL import Image
 
-from bitlens.edge.errors import InputError, one_line
+from bitlens.edge.errors import InputError, memory_for, one_line
 from bitlens.edge.files import write_atomically
+from bitlens.edge.sources.decoding import Jpeg, decoding, open_with_pillow
+from bitlens.edge.sources.pages import MAX_PAGES, OnePicture, Pages, Picture
+from bitlens.edge.sources.pdf import pages_of_pdf
+from bitlens.edge.sources.pillow_pages import PillowPages, pages_of_image
+from bitlens.edge.sources.pixels import check_size, from_array
+from bitlens.edge.sources.signatures import HEADER_BYTES, picture_format
 
-ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
+ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Picture
+Read = TypeVar("Read", bound=Callable[..., list[Any]])
 
-MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's photos
-MAX_SIDE = 32_000  # OpenCV's warps address pixels with 16 bits
 IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .gif .ppm .pgm .heic .heif".split()
+    ".jpg .jpeg .jpe .jfif .png .apng .webp .bmp .tif .tiff .gif .ppm .pgm .pbm .heic .heif .hif "
+    ".avif".split()
 )
-# Never a format such as EPS, which Pillow would hand to another program.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
-_HEADER_BYTES = 16
-_BYTES_NAME = "image bytes"
-_WHITES = (1, 255, 4095, 65535)  # a file does not say how many of its bits the camera used
-_ORIENTATION_TAG = 0x0112
-_TRANSPOSED = (5, 6, 7, 8)  # EXIF orientations
-_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # which follow, as OpenCV's codes
+_log = logging.getLogger(__name__)
 
 
-class Jpeg:
-    """One that is still to be decoded, which is quicker at a fraction of its size."""
+def on_every_page(read: Read) -> Read:
+    """Makes a pipeline's `read` of one picture read them all, and fill in each result's `page`."""
 
-    def __init__(self, picture: Image.Image, content: bytes, name: str) -> None:
-        self.content, self._name, self._stored_size = content, name, picture.size
-        self._orientation = _orientation_of(picture)
-        self.size = picture.size[::-1] if self._orientation in _TRANSPOSED else picture.size
+    @functools.wraps(read)
+    def read_pages(pipeline: Any, image: ImageLike) -> list[Any]:
+        with open_pages(image) as pages, memory_for(pages.name):
+            return [x for page, picture in pages for x in on_page(read(pipeline, picture), page)]
 
-    def decode(self, halvings: int = 0) -> np.ndarray:
-        """The same pixels as Pillow's, three times as fast. A flawed file is left to Pillow, which
-        tells a camera's stray bytes from a truncation."""
-        width, height = (-(-side >> halvings) for side in self._stored_size)
-        size = {"min_width": width, "min_height": height} if halvings else {}
-        try:
-            pixels = simplejpeg.decode_jpeg(self.content, "BGR", **size)
-        except ValueError:
-            with _opened(_in_memory(self.content), self._name) as picture:
-                pixels = _to_bgr(picture)
-        if pixels.shape[:2] != (height, width):
-            pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
-        return _upright(pixels, self._orientation)
+    return cast(Read, read_pages)
+
+
+def on_page(results: list[Any], page: int | None) -> list[Any]:
+    return [replace(result, page=page) for result in results] if page else results
 
 
 def load_image(image: ImageLike) -> np.ndarray:
-    """An upright, contiguous height × width × 3 uint8 array in BGR order."""
+    """An upright, contiguous height × width × 3 uint8 array in BGR order.
+
+    It is for work that takes one picture. Of several pages it gives the first, with a warning.
+    """
     picture = open_picture(image)
     return picture.decode() if isinstance(picture, Jpeg) else picture
 
 
-def open_picture(image: ImageLike) -> np.ndarray | Jpeg:
+def open_picture(image: ImageLike) -> Picture:
     """As `load_image`, but a JPEG's decoding is left to the caller."""
+    with open_pages(image) as pages:
+        if len(pages) > 1:
+            _log.warning("%r has %d pages, and only one is used here", pages.name, len(pages))
+        return pages.picture(pages.cover)
+
+
+def open_pages(
+    image: ImageLike, limit: int = MAX_PAGES, name: str = "image bytes"
+) -> AbstractContextManager[Pages]:
+    """More pages than `limit` are refused before any is decoded."""
     if isinstance(image, np.ndarray):
-        return _from_array(image)
+        return nullcontext(OnePicture(from_array(image), "image array"))
+    if isinstance(image, Jpeg):
+        return nullcontext(OnePicture(image, name))
+    if isinstance(image, Image.Image):
+        return pages_of_image(image, limit)
     if isinstance(image, bytes | bytearray | memoryview):
-        return _from_file(_in_memory(image), _BYTES_NAME)
+        return _pages_of_file(io.BufferedReader(io.BytesIO(image)), name, limit)
     if not isinstance(image, str | os.PathLike):
-        raise InputError(f"expected a path, bytes or a NumPy array, not {type(image).__name__}")
+        raise InputError(
+            f"expected a path, bytes, a PIL image or a NumPy array, not {type(image).__name__}"
+        )
     try:
-        with open(image, "rb") as file:
-            return _from_file(
-                file if file.seekable() else _in_memory(file.read()), os.fspath(image)
-            )
+        file = open(image, "rb")  # noqa: SIM115
+        if file.seekable():
+            return _pages_of_file(file, os.fspath(image), limit)
+        with file:
+            return open_pages(file.read(), limit, os.fspath(image))
     except OSError as error:
         raise InputError(f"{os.fspath(image)}: {one_line(error)}") from error
-
-
-def pixel_count(content: bytes) -> int:
-    """Of an encoded picture, from its header alone."""
-    with suppress(ValueError):  # far quicker than Pillow, which gets all that this refuses
-        return math.prod(simplejpeg.decode_jpeg_header(content)[:2])
-    with _opened(_in_memory(content), _BYTES_NAME) as picture:
-        return picture.width * picture.height
 
 
 def save_image(path: Path, image: np.ndarray) -> None:
@@ -93,103 +96,24 @@ def save_image(path: Path, image: np.ndarray) -> None:
     write_atomically(path, cv2.imencode(path.suffix, image)[1].tobytes())
 
 
-def _in_memory(content: bytes | bytearray | memoryview) -> io.BufferedReader:
-    return io.BufferedReader(io.BytesIO(content))
-
-
-def _from_array(array: np.ndarray) -> np.ndarray:
-    channels = array.shape[2] if array.ndim == 3 else 1
-    if array.dtype != np.uint8:
-        raise InputError(f"image array: expected uint8 values, not {array.dtype}")
-    if array.ndim not in (2, 3) or channels not in (1, 3, 4) or array.size == 0:
-        raise InputError(
-            f"image array: expected height × width (grey), × 3 (BGR) or × 4 (BGRA), "
-            f"not shape {array.shape}"
-        )
-    _check_size(array.shape[1], array.shape[0], "image array")
-    array = np.ascontiguousarray(array)
-    if channels == 3:
-        return array
-    return cv2.cvtColor(array, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
-
-
-def _check_size(width: int, height: int, name: str) -> None:
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
-        raise InputError(
-            f"{name}: {width}×{height} is over the limit of {MAX_PIXELS // 10**6} megapixels "
-            f"and {MAX_SIDE:,} pixels a side"
-        )
-
-
-def _from_file(file: io.BufferedReader, name: str) -> np.ndarray | Jpeg:
-    with _opened(file, name) as picture:
-        if picture.format in ("JPEG", "MPO") and picture.mode != "CMYK":
-            file.seek(0)
-            return Jpeg(picture, file.read(), name)
-        return _upright(_to_bgr(picture), _orientation_of(picture))
-
-
 @contextmanager
-def _opened(file: io.BufferedReader, name: str) -> Iterator[Image.Image]:
-    # Pillow, unlike OpenCV, gives the size before decoding and refuses a truncated file.
-    header = file.peek(_HEADER_BYTES)
-    if not header:
-        raise InputError(f"{name}: the file is empty")
-    try:
-        with _open(file, header) as picture:
-            _check_size(*picture.size, name)
-            yield picture
-    except InputError:
-        raise
-    except UnidentifiedImageError as error:
-        raise InputError(f"{name}: not an image in a known format") from error
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels") from error
-    except Exception as error:  # decoders raise all sorts on damaged input
-        raise InputError(f"{name}: damaged or truncated image: {one_line(error)}") from error
-
-
-def _open(file: io.BufferedReader, header: bytes) -> Image.Image:
-    if header[8:12] in _HEIF_BRANDS:
-        import pillow_heif  # only those who open such files pay for the import
-
-        pillow_heif.register_heif_opener()
-        return Image.open(file, formats=["HEIF"])
-    return Image.open(file, formats=_FORMATS)
-
-
-def _to_bgr(picture: Image.Image) -> np.ndarray:
-    picture.load()
-    if picture.mode[0] in "IF":  # deep grey, which Pillow would clip instead of scaling
-        grey = np.nan_to_num(np.asarray(picture, np.float32))
-        peak = grey.max()
-        white = next((x for x in _WHITES if peak <= x), peak)
-        return _from_array(cv2.convertScaleAbs(grey.clip(0), alpha=255 / white))
-    if picture.mode in ("RGBA", "LA", "PA") or "transparency" in picture.info:
-        picture = _flattened(picture.convert("RGBA"))
-    if picture.mode != "RGB":
-        picture = picture.convert("RGB")
-    return cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)
-
-
-def _flattened(picture: Image.Image) -> Image.Image:
-    """On white, or on black if it is drawn in white. Hidden pixels often have the ink's colour."""
-    alpha = picture.getchannel("A")
-    if alpha.getextrema() in ((0, 0), (255, 255)):
-        return picture
-    darkest = ImageStat.Stat(picture.convert("L"), alpha).extrema[0][0]
-    flat = Image.new("RGB", picture.size, "black" if darkest > 200 else "white")
-    flat.paste(picture, mask=alpha)
-    return flat
-
-
-def _orientation_of(picture: Image.Image) -> int:
-    try:
-        return picture.getexif().get(_ORIENTATION_TAG, 1)
-    except (SyntaxError, struct.error):  # a damaged EXIF block does not spoil the pixels
-        return 1
-
-
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    pixels = cv2.transpose(pixels) if orientation in _TRANSPOSED else pixels
-    return cv2.flip(pixels, _FLIPS[orientation], pixels) if orientation in _FLIPS else pixels
+def _pages_of_file(file: io.BufferedReader, name: str, limit: int) -> Iterator[Pages]:
+    with file:
+        with decoding(name):
+            header = file.peek(HEADER_BYTES)[:HEADER_BYTES]
+        if not (file_format := picture_format(header)):
+            cause = "not an image in a known format" if header else "the file is empty"
+            raise InputError(f"{name}: {cause}")
+        if file_format == "PDF":
+            with pages_of_pdf(file, name, limit) as pages:
+                yield pages
+            return
+        with open_with_pillow(file, file_format, header, name) as picture:
+            if file_format != "JPEG" or picture.mode == "CMYK":
+                yield PillowPages(picture, name, limit)
+                return
+            check_size(*picture.size, name)
+            with decoding(name):
+                file.seek(0)
+                jpeg = Jpeg(picture, file.read(), name)
+            yield OnePicture(jpeg, name)

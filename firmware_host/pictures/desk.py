@@ -1,6 +1,7 @@
 """The bounded queue in front of the pipelines."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,12 +13,14 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 
-from bitlens.edge.errors import InputError
-from bitlens.edge.sources.images import pixel_count
+from bitlens.edge.errors import InputError, MissingExtraError, OutOfMemoryError
+from bitlens.edge.sources.images import on_page, open_pages
+from bitlens.edge.sources.pages import TooManyPagesError
 from bitlens.firmware_host.pictures.refusal import Refusal
 from bitlens.firmware_host.web.uploads import LARGEST_UPLOAD, Upload, parse_upload
 
 _LARGE_PIXELS = 16_000_000  # such pictures are decoded one at a time
+_STATUSES = {TooManyPagesError: 413, MissingExtraError: 415, OutOfMemoryError: 503}
 _BUSY = "the service is busy: try again in a second"
 
 
@@ -29,6 +32,8 @@ class Limits:
     held_bytes: int = 3 * LARGEST_UPLOAD  # of all the uploads together
     upload_seconds: float = 30
     pixels: int = 64_000_000
+    pages: int = 500
+    all_pixels: int = 5_000_000_000  # of an upload's pages together. 500 of A4 fit.
 
 
 @dataclass(frozen=True)
@@ -98,11 +103,24 @@ class Desk:
         started = time.perf_counter()
         try:
             upload = parse_upload(kind, b"".join(chunks))
-            if (pixels := pixel_count(upload.picture)) > self.limits.pixels:
-                return 413, f"the picture is over the limit of {self.limits.pixels:,} pixels"
-            with self._large_picture if pixels > _LARGE_PIXELS else nullcontext():
-                results = self.pipelines[task].read(upload.picture)
+            results = self._read(task, upload.picture)
             elapsed = time.perf_counter() - started
             return JSONResponse(describe(Reading(upload, results, elapsed * 1e3)))
-        except InputError as error:
-            return 400, str(error)
+        except Refusal as refusal:
+            return refusal.status, str(refusal)
+        except (InputError, MissingExtraError, OutOfMemoryError) as error:
+            return _STATUSES.get(type(error), 400), str(error)
+
+    def _read(self, task: str, content: bytes) -> list[Any]:
+        limits, results = self.limits, []
+        with open_pages(content, limits.pages) as pages:
+            areas = [math.prod(size) for size in pages.sizes]
+            if max(areas) > limits.pixels:
+                raise Refusal(413, f"the picture is over the limit of {limits.pixels:,} pixels")
+            if sum(areas) > limits.all_pixels:
+                raise Refusal(413, f"the pages are over the limit of {limits.all_pixels:,} pixels")
+            for index, area in enumerate(areas):
+                with self._large_picture if area > _LARGE_PIXELS else nullcontext():
+                    found = self.pipelines[task].read(pages.picture(index))
+                results += on_page(found, pages.number(index))
+        return results

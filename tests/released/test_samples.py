@@ -3,7 +3,6 @@
 import json
 import shutil
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 
 from bitlens import CodeScanner, DocumentClassifier, ImageClassifier, Network, PlateReader
 from bitlens.edge.learn import ELM, SVC
+from bitlens.edge.pipelines import as_record
 from helpers import EXAMPLE, EXAMPLE_TEXT, bitlens
 
 TRAINING = ["train", "classify", "pictures", "--version", "1", "--width", "0.1", "--size", "32"]
@@ -31,7 +31,7 @@ def expected(stored):
 
 
 def labels(stored, model, engine="onnx"):
-    return [*map(asdict, ImageClassifier(model, engine).read(stored / "pictures/red/0.png"))]
+    return [*map(as_record, ImageClassifier(model, engine).read(stored / "pictures/red/0.png"))]
 
 
 def test_a_plate_model_and_its_region(stored, engine):

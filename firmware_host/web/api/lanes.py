@@ -1,12 +1,12 @@
 """The API for what is happening now: status, live pictures, opening, and reading an upload."""
 
 import asyncio
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from bitlens.edge.pipelines import as_record
 from bitlens.edge.sources.cameras import public_name
 from bitlens.firmware_host.lanes.lane import Lane
 from bitlens.firmware_host.lanes.watcher import draw_lane
@@ -111,4 +111,4 @@ async def read(request: Request, _: Staff, gate: TheGate) -> dict[str, Any]:
     one_at_a_time: asyncio.Lock = request.app.state.reading  # a decoded photo can take 400 MB
     async with one_at_a_time:
         plates = await run_in_threadpool(lambda: gate.reader.read(parse_upload(kind, body).picture))
-    return {"plates": [asdict(plate) for plate in plates]}
+    return {"plates": [*map(as_record, plates)]}

@@ -1,0 +1,178 @@
+"""Files of several pictures, and PIL images."""
+
+import io
+import struct
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image, TiffImagePlugin
+
+from bitlens.edge.errors import InputError, MissingExtraError
+from bitlens.edge.pipelines import as_record, example_for, open_pipeline
+from bitlens.edge.runtime.model import Model
+from bitlens.edge.sources.images import load_image, open_pages
+
+pillow_heif.register_heif_opener()
+SHADES = [40, 120, 200]
+FLATS = [Image.new("RGB", (64, 48), (x, x, x)) for x in SHADES]
+
+
+def bound(pictures, file_format, **options):
+    first, *others = (x.copy() for x in pictures)
+    first.save(buffer := io.BytesIO(), file_format, save_all=True, append_images=others, **options)
+    return buffer.getvalue()
+
+
+def tiff_of(*parts):
+    """Each part is a picture and its tags."""
+    with TiffImagePlugin.AppendingTiffWriter(buffer := io.BytesIO()) as writer:
+        for picture, tags in parts:
+            picture.save(writer, "TIFF", tiffinfo=tags)
+            writer.newFrame()
+    return buffer.getvalue()
+
+
+def pdf_of(*boxes, more=b"", trailer=b""):
+    """Pages of these sizes in points, each with a red square inch at its lower left."""
+    drawing, kids = b"1 0 0 rg 0 0 72 72 re f", range(4, 4 + len(boxes))
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(kids), b"".join(b"%d 0 R " % x for x in kids)),
+        b"<</Length %d>>stream\n%s\nendstream" % (len(drawing), drawing),
+        *(
+            b"<</Type/Page/Parent 2 0 R/Contents 3 0 R/MediaBox[0 0 %d %d]%s>>" % (*box, more)
+            for box in boxes
+        ),
+    ]
+    body, table = bytearray(b"%PDF-1.4\n"), bytearray(b"0000000000 65535 f \n")
+    for number, content in enumerate(objects, 1):
+        table += b"%010d 00000 n \n" % len(body)
+        body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
+    size = len(objects) + 1
+    ending = b"xref\n0 %d\n%strailer\n<</Size %d/Root 1 0 R%s>>\nstartxref\n%d\n%%%%EOF\n"
+    return bytes(body + ending % (size, table, size, trailer, len(body)))
+
+
+def shades(image):
+    with open_pages(image) as pages:
+        return [(page, round(load_image(x).mean() / 40) * 40) for page, x in pages]
+
+
+@pytest.mark.parametrize("file_format", ["TIFF", "GIF", "WEBP", "PNG", "AVIF", "HEIF", "PDF"])
+def test_every_page_comes_with_its_number(tmp_path, file_format):
+    (path := tmp_path / "upload").write_bytes(content := bound(FLATS, file_format))
+    expected = [*enumerate(SHADES, 1)]
+    assert shades(path) == shades(content) == expected
+    if file_format != "PDF":
+        with Image.open(path) as picture:
+            picture.seek(1)
+            assert shades(picture) == expected
+            assert picture.tell() == 1
+    with pytest.raises(InputError, match="limit of 2 pages"), open_pages(content, 2):
+        pass
+
+
+@pytest.mark.parametrize("model", ["plates", "codes", "digits", "documents"])
+def test_every_pipeline_gives_the_page_of_a_result(model):
+    read, picture = open_pipeline(model).read, Image.open(example_for(Model(model)))
+    alone = [*map(as_record, read(picture))]
+    assert alone and "page" not in alone[0]
+    found = read(bound([Image.new("1", (90, 70), 1), picture], "TIFF"))
+    assert [*map(as_record, found)] == [x | {"page": 2} for x in alone]
+
+
+def test_previews_thumbnails_and_masks_are_not_pages():
+    assert shades(content := bound(FLATS, "MPO")) == [(None, 40)]
+    assert shades(Image.open(io.BytesIO(content))) == [(None, 40)]
+    small, mask = FLATS[1].resize((16, 12)), (Image.new("1", (64, 48)), {254: 4, 262: 4})
+    assert shades(tiff_of((small, {254: 1}), (FLATS[0], {}))) == [(None, 40)]
+    scan = tiff_of((FLATS[0], {254: 2}), (small, {255: 2}), mask, (FLATS[2], {254: 2}))
+    assert shades(scan) == [(1, 40), (2, 200)]
+
+
+def test_each_page_of_a_tiff_has_its_own_orientation():
+    with open_pages(tiff_of(*((FLATS[0], {274: x}) for x in (6, 1, 8, 8)))) as pages:
+        assert [len(x) for _, x in pages] == [64, 48, 64, 64]
+
+
+def test_work_on_one_picture_says_that_it_leaves_pages_out(caplog):
+    assert load_image(bound(FLATS, "TIFF")).mean() == 40
+    assert "has 3 pages" in caplog.text
+
+
+def test_too_many_pages_are_refused_without_counting_them_all():
+    frame = b"," + struct.pack("<4HB", 0, 0, 1, 1, 0) + b"\x02\x02\x44\x01\0"
+    gif = b"GIF89a" + struct.pack("<2H3B", 1, 1, 0x80, 0, 0) + bytes(6) + frame * 2_000_000 + b";"
+    for content in (gif, pdf_of(*[(9, 9)] * 5001)):
+        with pytest.raises(InputError, match="over the limit of 5,000 pages"):
+            shades(content)
+
+
+def test_a_pdf_is_drawn_at_300_dots_an_inch_and_turned_as_it_says():
+    page = load_image(pdf_of((144, 216)))
+    assert page.shape[:2] == pytest.approx((900, 600), abs=1)
+    assert (page[750, 150].tolist(), page[150, 150].tolist()) == ([0, 0, 255], [255] * 3)
+    assert load_image(pdf_of((144, 216), more=b"/Rotate 90"))[150, 150].tolist() == [0, 0, 255]
+    with open_pages(pdf_of((4000, 3000), (8000, 6000))) as pages:  # photos, at a pixel a point
+        assert pages.sizes == [(5000, 3750), (8000, 6000)]
+
+
+def bad_pdfs():
+    keys = b"/O<%s>/U<%s>" % (b"ab" * 32, b"cd" * 32)
+    locked = b"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -4%s>>" % keys
+    scan = bound(FLATS, "PDF")
+    return {
+        "encrypted": pdf_of((99, 99), trailer=locked),
+        "truncated": scan[: len(scan) // 2],
+        "damaged": b"%PDF-1.4\nwords\nstartxref\n9\n%%EOF",
+        "page 1: the page is damaged": scan.replace(b"\xff\xd8\xff", bytes(3), 1),
+        "page 2: 14400×14400 is over the limit": pdf_of((9, 9), (14400, 14400)),
+    }
+
+
+@pytest.mark.parametrize("cause", bad_pdfs())
+def test_a_bad_pdf_is_refused_with_its_cause(cause):
+    with pytest.raises(InputError, match=cause):
+        shades(bad_pdfs()[cause])
+
+
+def test_a_pdf_without_the_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(MissingExtraError, match=r"pip install '\.\[pdf\]'"):
+        shades(pdf_of((9, 9)))
+
+
+def test_threads_may_read_pdfs_and_share_a_pil_image():
+    images = [bound(FLATS, "PDF"), Image.open(io.BytesIO(bound(FLATS, "GIF")))] * 20
+    with ThreadPoolExecutor(4) as pool:
+        assert [*pool.map(shades, images)] == [[*enumerate(SHADES, 1)]] * 40
+
+
+@pytest.mark.parametrize("mode", Image.MODES)
+def test_a_pil_image_of_any_mode_is_accepted(mode):
+    grey = np.tile(np.uint8([0, 255]).repeat(8), (9, 1))
+    if mode.startswith("I;16"):
+        picture = Image.frombytes(mode, (16, 9), (grey.astype(np.uint16) * 257).tobytes())
+    else:
+        opaque = {"La": "LA", "RGBa": "RGBA"}.get(mode, mode)
+        picture = Image.fromarray(grey).convert("RGB").convert(opaque).convert(mode)
+    assert cv2.absdiff(load_image(picture), np.dstack([grey] * 3)).max() <= 2
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
+def test_a_pil_images_orientation_is_applied_once(file_format):
+    (exif := Image.Exif())[0x0112] = 6
+    FLATS[0].save(buffer := io.BytesIO(), file_format, exif=exif.tobytes())
+    picture = Image.open(buffer)
+    assert [load_image(x).shape for x in (picture, picture, buffer.getvalue())] == [(64, 48, 3)] * 3
+
+
+def test_a_pil_image_outlives_its_file(tmp_path):
+    FLATS[0].save(tmp_path / "a.gif")
+    with Image.open(tmp_path / "a.gif") as picture:
+        picture.load()
+    assert shades(picture) == [(None, 40)]
