@@ -47,6 +47,14 @@ class Centres:
     def __getitem__(self, chosen: np.ndarray) -> "Centres":
         return Centres(*(each[chosen] for each in vars(self).values()))
 
+    def __add__(self, other: "Centres") -> "Centres":
+        return Centres(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def moved(self, origin: complex, step: complex) -> "Centres":
+        """In the picture where this one's corner and its pixels are so."""
+        axes = self.axes * (step / abs(step)) ** 2
+        return Centres(origin + self.points * step, self.heights * abs(step), axes, self.scores)
+
 
 def votes_of(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Where these cells say that the centres of their digits lie."""

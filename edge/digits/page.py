@@ -1,158 +1,151 @@
-"""From a picture of handwriting to marks that may be digits, in reading order."""
+"""From a picture to its digits as upright cells, with what the network makes of each."""
 
+import cmath
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from bitlens.edge.digits.cells import make_cell
-from bitlens.edge.digits.ink import find_ink
-from bitlens.edge.geometry import box_quad, resample
+from bitlens.edge.digits.cells import FEATURES, NOT_A_DIGIT, make_cell
+from bitlens.edge.digits.finder import CloseLook, Finder
+from bitlens.edge.digits.finder_map import USUAL_HEIGHT
+from bitlens.edge.digits.ink import marks_in
+from bitlens.edge.digits.rows import Place, in_numbers
+from bitlens.edge.runtime.engines import Engine, softmax
 
-_MOST_PIXELS = 1_000_000
-_SMALLEST_DIGIT = 10  # pixels high, at that size
-_MOST_PIECES = 2000  # more than this is a texture, not handwriting
-_LEAST_HEIGHT = 0.5  # of a digit, against the tall ones. Less is a piece of one, or dirt.
-_MOST_TILT = math.radians(20)
-
-
-@dataclass(frozen=True)
-class Mark:
-    pieces: tuple[int, ...]  # connected components
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-    @property
-    def width(self) -> int:
-        return self.right - self.left
-
-    @property
-    def height(self) -> int:
-        return self.bottom - self.top
-
-    @property
-    def centre(self) -> complex:
-        return complex(self.left + self.right, self.top + self.bottom) / 2
-
-    def __or__(self, other: "Mark") -> "Mark":
-        starts = min(self.left, other.left), min(self.top, other.top)
-        return Mark(
-            self.pieces + other.pieces,
-            *starts,
-            max(self.right, other.right),
-            max(self.bottom, other.bottom),
-        )
-
-    def shared_width(self, other: "Mark") -> int:
-        """Negative where there is a gap between them."""
-        return min(self.right, other.right) - max(self.left, other.left)
+_TRIED = 10  # digits on which each way up is tried
+_UPRIGHT_ODDS = math.log(60)  # that a page lies about as the picture does, against each other way
+_PLAINLY_UPRIGHT = -1.0  # a log of the chance that all of those are digits
+_LEAST_CHANCE = 0.01
+_BELIEVED = 0.3
+# The finder's score from which a mark is kept though it looks like no digit: it may be a hand that
+# the SVM has been taught.
+_PLAIN_SCORE = 0.55
+_DOUBTFUL_SCORE, _SURE_SCORE = 0.25, 0.55
 
 
-class Page:
-    """`rows` run from top to bottom, and the marks in each from left to right."""
-
-    def __init__(self, image: np.ndarray) -> None:
-        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        scale = min(1, math.sqrt(_MOST_PIXELS / grey.size))
-        size = [max(1, round(side * scale)) for side in grey.shape[::-1]]
-        self._ratio = np.divide(grey.shape[::-1], size)
-        self.rows: list[list[Mark]] = []
-        if (ink := find_ink(resample(grey, *size))) is None:
-            return
-        strong = cv2.threshold(ink, 0, 1, cv2.THRESH_OTSU)[0]
-        self._ink, solid = ink, (ink > 0.7 * strong).view(np.uint8)
-        # Measuring the pieces is slow for each pixel, so the blank margins are left out.
-        left, top, width, height = cv2.boundingRect(solid)
-        if width == 0:
-            return
-        written, self._labels = (
-            np.s_[top : top + height, left : left + width],
-            np.zeros(ink.shape, np.int32),
-        )
-        count, self._labels[written], stats, _ = cv2.connectedComponentsWithStats(solid[written])
-        stats[:, :2] += (left, top)
-        if 1 < count < _MOST_PIECES:
-            pieces = [
-                Mark((i,), x, y, x + w, y + h) for i, (x, y, w, h, _) in enumerate(stats.tolist())
-            ]
-            self.rows = _in_rows(self._whole_marks(pieces[1:], stats[1:, cv2.CC_STAT_AREA]))
-
-    def cell(self, mark: Mark, tilt: float = 0) -> np.ndarray:
-        """The mark alone, turned back by `tilt` radians."""
-        area = np.s_[max(0, mark.top - 1) : mark.bottom + 1, max(0, mark.left - 1) : mark.right + 1]
-        own = np.isin(self._labels[area], mark.pieces).view(np.uint8)
-        ink = self._ink[area] * cv2.dilate(own, np.ones((3, 3), np.uint8))
-        ink = cv2.threshold(ink, ink.max() // 6, 0, cv2.THRESH_TOZERO)[1]
-        if tilt:
-            ink = np.pad(ink, max(ink.shape) // 4)
-            matrix = cv2.getRotationMatrix2D(
-                (ink.shape[1] / 2, len(ink) / 2), math.degrees(tilt), 1
-            )
-            ink = cv2.warpAffine(ink, matrix, ink.shape[::-1])
-        return make_cell(ink)
-
-    def quad(self, mark: Mark) -> np.ndarray:
-        """In the source's pixels."""
-        return box_quad(mark.left, mark.top, mark.right, mark.bottom) * self._ratio
-
-    def _whole_marks(self, pieces: list[Mark], areas: np.ndarray) -> list[Mark]:
-        """Pieces joined into digits: a pen skips, and the bar of a 5 often stands apart."""
-        heights = np.array([max(x.height, x.width // 3) for x in pieces])
-        order = np.argsort(heights)
-        tall = heights[order][np.searchsorted(areas[order].cumsum(), 0.7 * areas.sum())]
-        marks: list[Mark] = []
-        for index in np.argsort(-areas, kind="stable"):
-            piece = pieces[index]
-            if areas[index] < 0.002 * tall**2:
-                break
-            fits = [(_affinity(piece, mark, tall), i) for i, mark in enumerate(marks)]
-            affinity, best = max(fits, default=(0, 0))
-            if affinity > 0:
-                marks[best] |= piece
-            else:
-                marks.append(piece)
-        least = max(
-            _LEAST_HEIGHT * max(tall, np.median([x.height for x in marks] or 0)), _SMALLEST_DIGIT
-        )
-        return [mark for mark in marks if mark.height >= least]
+def run_network(engine: Engine, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's features, and the softmax's chances of the ten digits and of anything else."""
+    outputs = np.stack([engine.run(cell[:, :, None]).ravel() for cell in cells])
+    return outputs[:, :FEATURES], softmax(outputs[:, FEATURES:])
 
 
-def _affinity(piece: Mark, mark: Mark, tall: float) -> float:
-    """Above 0 if the piece belongs to the mark, and greater the more surely."""
-    union, shared = piece | mark, piece.shared_width(mark)
-    apart = union.height - piece.height - mark.height
-    # If a lone digit is broken in two, `tall` is only the height of its larger half.
-    are_halves = apart < 0.1 * tall and max(piece.height, mark.height) >= tall
-    tallest = 1.45 * max(tall, mark.height) + tall * (are_halves and union.width < union.height)
-    if apart > 0.25 * tall or union.height > tallest:
-        return 0
-    if min(piece.height, mark.height) < 0.62 * union.height:
-        return shared / tall + 0.2
-    return shared / min(piece.width, mark.width) - 0.6 if union.width < 1.1 * union.height else 0
+@dataclass(frozen=True, eq=False)
+class Found:
+    cell: np.ndarray
+    features: np.ndarray
+    chance: float  # that it is a digit, whole, and the right way up
+    ink: np.ndarray  # its points in the source, as complex numbers
+    step: complex  # along its row, by its writing's height
+
+    @cached_property
+    def quad(self) -> np.ndarray:
+        return box_around(self.ink, self.step / abs(self.step))
 
 
-def _in_rows(marks: list[Mark]) -> list[list[Mark]]:
-    rows: list[list[Mark]] = []
-    for mark in sorted(marks, key=lambda mark: mark.centre.real):
-
-        def offset(row: list[Mark], mark: Mark = mark) -> float:
-            step = mark.centre - row[-1].centre
-            return abs(step.imag) - 0.1 * step.real - 0.4 * (mark.height + row[-1].height)
-
-        if rows and offset(row := min(rows, key=offset)) < 0:
-            row.append(mark)
-        else:
-            rows.append([mark])
-    return sorted(rows, key=lambda row: sum(mark.centre.imag for mark in row) / len(row))
+def box_around(points: np.ndarray, direction: complex) -> np.ndarray:
+    """The quad that holds these complex points, with its top edge running this way."""
+    points = points / direction
+    left, right, top, bottom = points.real.min(), points.real.max(), points.imag.min(), points.imag.max()
+    corners = np.array([left, right, right, left]) + 1j * np.array([top, top, bottom, bottom])
+    return (corners * direction).astype(complex).view(float).reshape(4, 2)
 
 
-def tilt_of(row: list[Mark]) -> float:
-    """How far a row is turned clockwise, in radians. Too few digits do not tell."""
-    if len(row) < 3:
-        return 0.0
-    span = row[-1].centre - row[0].centre
-    tilt = math.atan2(span.imag, span.real)
-    return tilt if 0.06 < abs(tilt) < _MOST_TILT else 0.0
+class PageReader:
+    def __init__(self, finder: Engine, network: Engine) -> None:
+        self._finder, self.network = Finder(finder), network
+
+    def numbers(self, image: np.ndarray) -> list[list[Found]]:
+        """In reading order."""
+        found: list[Found] = []
+
+        def is_read(points: np.ndarray) -> np.ndarray:
+            return _are_covered(points, [x for x in found if x.chance > _BELIEVED])
+
+        for look in self._finder.looks(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), is_read):
+            new = self._digits_in(look)
+            if found and new:
+                new = _without_repeats(found, new)
+            found += new
+        if not found:
+            return []
+        direction = sum(x.step / abs(x.step) * x.chance for x in found) or 1
+        places = [_place_of(x, direction / abs(direction)) for x in found]
+        return [[found[index] for index in number] for number in in_numbers(places)]
+
+    def samples(self, image: np.ndarray) -> list[np.ndarray]:
+        """The cells of a picture that is upright and holds only digits, however odd they look."""
+        for look in self._finder.looks(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.isnan):
+            if marks := marks_in(look):
+                return [np.rot90(make_cell(x.picture()), _upright(look.step)) for x in marks]
+        return []
+
+    def _digits_in(self, look: CloseLook) -> list[Found]:
+        if not (marks := marks_in(look)):
+            return []
+        marks.sort(key=lambda mark: -mark.score)
+        cells = np.stack([make_cell(mark.picture()) for mark in marks])
+        turns, certainty = self._way_up(cells[:_TRIED], look.step)
+        cells = np.ascontiguousarray(np.rot90(cells, turns, (1, 2)))
+        features, chances = run_network(self.network, cells)
+        step, found = look.step * 1j**turns * USUAL_HEIGHT, []
+        for mark, cell, each, other in zip(marks, cells, features, chances[:, NOT_A_DIGIT].tolist(), strict=True):
+            if other < 0.5 or mark.score > _PLAIN_SCORE:
+                trust = np.interp(mark.score, (_DOUBTFUL_SCORE, _SURE_SCORE), (0.3, 1))
+                chance = float((1 - other) * certainty * trust)
+                found.append(Found(cell, each, chance, look.in_source(mark.points), step))
+        return found
+
+    def _way_up(self, cells: np.ndarray, step: complex) -> tuple[int, float]:
+        """The quarter turns to the left that make these cells digits, and how surely so."""
+        nearest, scores = _upright(step), np.zeros(4)
+        # The finder tells rows from columns, but not which end of a row is its start.
+        priors = np.array([0, -2.0, 0, -2.0]) + _UPRIGHT_ODDS * (np.arange(4) == nearest)
+        for turns in np.argsort(-priors).tolist():
+            turned = np.ascontiguousarray(np.rot90(cells, turns, (1, 2)))
+            chances = run_network(self.network, turned)[1][:, :NOT_A_DIGIT].max(axis=1)
+            scores[turns] = np.log(chances + _LEAST_CHANCE).sum()
+            if turns == nearest and scores[turns] > _PLAINLY_UPRIGHT:
+                return turns, 1.0
+        chances = softmax((scores + priors)[None])[0]
+        return int(chances.argmax()), float(chances.max())
+
+
+def _upright(step: complex) -> int:
+    """The quarter turns to the left that bring a close look nearest to the way of its picture."""
+    return round(-cmath.phase(step) / (math.pi / 2)) % 4
+
+
+def _are_covered(points: np.ndarray, found: list[Found]) -> np.ndarray:
+    """Whether each lies in the box of any of these digits."""
+    if not found:
+        return np.zeros(len(points), bool)
+    quads = np.array([x.quad for x in found])
+    after = points[:, None] - quads.min(axis=1) @ (1, 1j)
+    before = quads.max(axis=1) @ (1, 1j) - points[:, None]
+    return (np.minimum.reduce([after.real, after.imag, before.real, before.imag]) > 0).any(axis=1)
+
+
+def _without_repeats(found: list[Found], new: list[Found]) -> list[Found]:
+    """Two looks may see the same ink. The new reading wins only over a doubtful one, which is
+    then taken from `found`."""
+    kept, middles = [], np.array([x.ink.mean() for x in found])
+    covered = [(x, np.flatnonzero(_are_covered(middles, [x]))) for x in new]
+    believed = [x for x in found if x.chance > _BELIEVED]
+    are_inside = _are_covered(np.array([x.ink.mean() for x in new]), believed)
+    replaced: set[int] = set()
+    for (digit, rivals), is_inside in zip(covered, are_inside, strict=True):
+        best = max((found[x].chance for x in rivals), default=0)
+        if digit.chance > best + _BELIEVED or not (is_inside or len(rivals)):
+            if not is_inside or len(rivals):
+                kept.append(digit)
+                replaced.update(rivals.tolist())
+    found[:] = [x for index, x in enumerate(found) if index not in replaced]
+    return kept
+
+
+def _place_of(digit: Found, direction: complex) -> Place:
+    points = digit.ink / direction
+    return Place(points.mean(), points.real.min(), points.real.max(), abs(digit.step))

@@ -15,9 +15,10 @@ import numpy as np
 from tqdm import tqdm
 
 from bitlens.edge.digits.cells import DIGIT_SIDE, SIDE, make_cell
-from bitlens.edge.digits.page import Page
+from bitlens.edge.digits.reader import TASK, open_pages
 from bitlens.edge.errors import InputError, Report, one_line
 from bitlens.edge.files import class_folders
+from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import IMAGE_SUFFIXES, load_image
 from bitlens.edge.tables import decode_text
 
@@ -122,17 +123,16 @@ def _from_folder(folder: Path, report: Report) -> Samples:
     classes = class_folders(folder, IMAGE_SUFFIXES)
     if others := sorted(classes.keys() - set("0123456789")):
         raise InputError(f"{folder}: its folders must be named 0 to 9, not {others[0]!r}")
-    found = []
+    found, pages = [], open_pages(Model(DEFAULT, TASK))
     paths = [(path, int(name)) for name, paths in classes.items() for path in paths]
     for path, label in tqdm(paths, "loading", unit=" pictures", delay=2, leave=False):
         try:
-            page = Page(load_image(path))
-            if not page.rows:
+            if not (cells := pages.samples(load_image(path))):
                 raise InputError(f"{path}: no digit found in the picture")
-            found += [(page.cell(mark), label, str(path)) for row in page.rows for mark in row]
+            found += [(cell, label, str(path)) for cell in cells]
         except InputError as error:
             report(error)
     if not found:
         raise InputError(f"{folder}: no usable pictures")
-    cells, labels, names = zip(*found, strict=True)
-    return Samples(np.stack(cells), np.array(labels), np.array(names, object))
+    each, labels, names = zip(*found, strict=True)
+    return Samples(np.stack(each), np.array(labels), np.array(names, object))
