@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # what `__getattr__` gives, for editors and type checkers
     from bitlens.edge.codes.scanner import CodeScanner as CodeScanner
     from bitlens.edge.digits.reader import Digit as Digit
     from bitlens.edge.digits.reader import DigitReader as DigitReader
+    from bitlens.edge.digits.reader import Number as Number
+    from bitlens.edge.digits.reader import numbers_in as numbers_in
     from bitlens.edge.documents.classifier import Document as Document
     from bitlens.edge.documents.classifier import DocumentClassifier as DocumentClassifier
     from bitlens.edge.plates.reader import Plate as Plate
@@ -31,6 +33,8 @@ _PUBLIC = {
         *(task.pipeline for task in TASKS.values()),
         *(task.pipeline.beside(task.result) for task in TASKS.values()),
         Lazy("edge.codes.maker:make_code"),
+        Lazy("edge.digits.reader:Number"),
+        Lazy("edge.digits.reader:numbers_in"),
         Lazy("edge.plates.tracking.passages:Passage"),
         Lazy("edge.plates.tracking.passages:PlateTracker"),
         Lazy("edge.runtime.network:Network"),

@@ -1,22 +1,31 @@
 """The digit pipeline: the shipped model, rows on paper, and learning from few samples."""
 
 import tempfile
+import zipfile
 from pathlib import Path
 
 import click
+import cv2
 import numpy as np
+from tqdm import tqdm
 
 from benchmarks.digits.rows import PAPERS, row_on_paper
+from benchmarks.digits.sheets import sheet_on_desk
 from benchmarks.figures import data_option, print_figures
 from bitlens import DigitReader
 from bitlens.edge.cli.console import print_error
 from bitlens.edge.digits.cells import NOT_A_DIGIT
 from bitlens.edge.digits.fitting import svm_samples
 from bitlens.edge.digits.page import run_network
+from bitlens.edge.digits.reader import numbers_in
 from bitlens.edge.digits.samples import Samples, load_samples
 from bitlens.edge.learn import SVC
+from bitlens.edge.plates.sighting import SURE
+from bitlens.edge.sources.images import load_image
+from bitlens.edge.tables import LABELS_FILE, read_table
 from bitlens.edge.timing import summarise, timed
 
+_NEAR = 25  # pixels, between the centres of a written digit and a read one
 _model_option = click.option("--model", default="default")
 
 
@@ -79,6 +88,55 @@ def rows(data: Path, model: str) -> None:
     print_figures(
         "rows", scores | {"all": np.hstack([*right.values()]).mean()} | summarise(seconds)
     )
+
+
+def sheet_scores(reader: DigitReader, test: Samples, count: int) -> dict[str, float]:
+    """A sure digit is wrong unless it is the nearest written one, which no other has matched."""
+    rng, right, are_wrong = np.random.default_rng(0), list[bool](), list[bool]()
+    for _ in tqdm(range(count), leave=False, disable=None):
+        photo, written = sheet_on_desk(rng, test.cells, test.labels)
+        digits = reader.read(photo)
+        texts = [number.text for number in numbers_in(digits)]
+        right += [number.text in texts for number in written]
+        centres = np.vstack([np.zeros((0, 2)), *(number.centres for number in written)])
+        unmatched = dict(enumerate("".join(number.text for number in written)))
+        for digit in digits:
+            if digit.confidence >= SURE:
+                distances = np.hypot(*(centres - np.mean(digit.corners, axis=0)).T)
+                is_near = distances.min(initial=np.inf) < _NEAR
+                are_wrong.append(not is_near or unmatched.pop(distances.argmin(), "") != digit.text)
+    figures = {"sheets": count, "numbers": len(right), "right": float(np.mean(right))}
+    return figures | {"sure": len(are_wrong), "sure_and_wrong": float(np.mean(are_wrong))}
+
+
+@main.command()
+@data_option
+@_model_option
+@click.option("--count", default=1000)
+def sheets(data: Path, model: str, count: int) -> None:
+    """Generated sheets of crowded numbers on desks, from MNIST's test digits."""
+    print_figures("sheets", sheet_scores(DigitReader(model), _load(data, "t10k"), count))
+
+
+@main.command()
+@data_option
+@_model_option
+def real(data: Path, model: str) -> None:
+    """Photos of real handwriting, the time for each at VGA, and photos with no writing."""
+    reader, folder = DigitReader(model), data / "digits/sheets"
+    rows = [row for _, row in read_table((folder / LABELS_FILE).read_bytes(), "labels", {"text"})]
+    photos, seconds = [load_image(folder / row["file"]) for row in rows], []
+    texts = ["".join(digit.text for digit in reader.read(photo)) for photo in photos]
+    for photo in photos * 5:
+        scale = (640 * 480 * 3 / photo.size) ** 0.5
+        seconds.append(timed(reader.read, cv2.resize(photo, None, fx=scale, fy=scale))[1])
+    right = sum(text == row["text"] for text, row in zip(texts, rows, strict=True))
+    print_figures("real", {"pages": len(rows), "right": right} | summarise(seconds))
+    with zipfile.ZipFile(data / "photos/test.zip") as archive:
+        others = [archive.read(x) for x in archive.namelist() if x.endswith(".webp")]
+    found = [digit.confidence for other in others for digit in reader.read(other)]
+    sure = sum(confidence >= SURE for confidence in found)
+    print_figures("no_writing", {"photos": len(others), "digits": len(found), "sure": sure})
 
 
 @main.command()

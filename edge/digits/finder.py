@@ -117,7 +117,9 @@ def _step_for(centres: Centres) -> complex:
     square = round(turn / (math.pi / 2)) * math.pi / 2
     if abs(turn - square) < (0.5 if len(centres) < _FEW else 0.03):
         turn = square
-    return cmath.rect(math.exp(np.log(centres.heights) @ weights / weights.sum()) / USUAL_HEIGHT, turn)
+    return cmath.rect(
+        math.exp(np.log(centres.heights) @ weights / weights.sum()) / USUAL_HEIGHT, turn
+    )
 
 
 def _reaches_the_edge(look: CloseLook, seen: Centres) -> bool:

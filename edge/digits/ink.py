@@ -50,10 +50,14 @@ def marks_in(look: CloseLook) -> list[Mark]:
     ink = _ink(look, logits)
     # Ink is thresholded against its own surroundings, since pens and light differ across a page.
     blocks = cv2.dilate(ink, np.ones((4, 4), np.uint8))[2::4, 2::4]
-    least = cv2.convertScaleAbs(cv2.dilate(blocks, _NEIGHBOURHOOD), alpha=_SOLID).clip(_LEAST_CONTRAST)
+    least = cv2.convertScaleAbs(cv2.dilate(blocks, _NEIGHBOURHOOD), alpha=_SOLID).clip(
+        _LEAST_CONTRAST
+    )
     is_near = cv2.dilate((logits > _LEAST_INK_LOGIT).view(np.uint8), np.ones((5, 5), np.uint8))
     least[is_near == 0] = 255
-    solid = cv2.compare(ink, cv2.resize(least, ink.shape[::-1], interpolation=cv2.INTER_NEAREST), cv2.CMP_GT)
+    solid = cv2.compare(
+        ink, cv2.resize(least, ink.shape[::-1], interpolation=cv2.INTER_NEAREST), cv2.CMP_GT
+    )
     if (places := cv2.findNonZero(solid)) is None:
         return []
     columns, rows = places.reshape(-1, 2).T
@@ -79,7 +83,9 @@ def _ink(look: CloseLook, logits: np.ndarray) -> np.ndarray:
     shown = cv2.resize(look.shown, logits.shape[::-1], interpolation=cv2.INTER_AREA)
     is_light = cv2.mean(shown, (logits >= min(0, logits.max())).view(np.uint8))[0] > 128
     smooth = cv2.GaussianBlur(look.picture, (3, 3), 0.7)
-    return cv2.morphologyEx(smooth, cv2.MORPH_TOPHAT if is_light else cv2.MORPH_BLACKHAT, _WIDEST_STROKE)
+    return cv2.morphologyEx(
+        smooth, cv2.MORPH_TOPHAT if is_light else cv2.MORPH_BLACKHAT, _WIDEST_STROKE
+    )
 
 
 def _strokes_at(solid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -93,14 +99,18 @@ def _voted(look: CloseLook, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
     votes, chosen = finder_map.votes_of(look.cells, *np.divmod(inked, width)), [np.zeros(0, int)]
     for start in range(0, len(votes), _CHUNK):
         distances = np.abs(votes[start : start + _CHUNK, None] - look.centres.points)
-        chosen.append(np.where(distances.min(axis=1) < _FURTHEST_VOTE, distances.argmin(axis=1), -1))
+        chosen.append(
+            np.where(distances.min(axis=1) < _FURTHEST_VOTE, distances.argmin(axis=1), -1)
+        )
     return np.hstack(chosen)[which]
 
 
 def _owners(voted: np.ndarray, strokes: np.ndarray) -> np.ndarray:
     """A stroke is cut only between digits that touch. Otherwise it goes whole to one."""
     count = voted.max(initial=0) + 2
-    pairs, which, sizes = np.unique(strokes * count + voted + 1, return_inverse=True, return_counts=True)
+    pairs, which, sizes = np.unique(
+        strokes * count + voted + 1, return_inverse=True, return_counts=True
+    )
     (stroke, voter), totals = np.divmod(pairs, count), np.bincount(voted + 1, minlength=count)
     claims = (voter > 0) & (sizes > _OWN_SHARE * totals[voter])
     greatest = np.zeros(stroke.max(initial=0) + 1, int)

@@ -4,6 +4,7 @@ import cmath
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -48,7 +49,12 @@ class Found:
 def box_around(points: np.ndarray, direction: complex) -> np.ndarray:
     """The quad that holds these complex points, with its top edge running this way."""
     points = points / direction
-    left, right, top, bottom = points.real.min(), points.real.max(), points.imag.min(), points.imag.max()
+    left, right, top, bottom = (
+        points.real.min(),
+        points.real.max(),
+        points.imag.min(),
+        points.imag.max(),
+    )
     corners = np.array([left, right, right, left]) + 1j * np.array([top, top, bottom, bottom])
     return (corners * direction).astype(complex).view(float).reshape(4, 2)
 
@@ -62,13 +68,10 @@ class PageReader:
         found: list[Found] = []
 
         def is_read(points: np.ndarray) -> np.ndarray:
-            return _are_covered(points, [x for x in found if x.chance > _BELIEVED])
+            return _are_inside(points, [x for x in found if x.chance > _BELIEVED]).any(axis=1)
 
         for look in self._finder.looks(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), is_read):
-            new = self._digits_in(look)
-            if found and new:
-                new = _without_repeats(found, new)
-            found += new
+            found = _together(found, self._digits_in(look))
         if not found:
             return []
         direction = sum(x.step / abs(x.step) * x.chance for x in found) or 1
@@ -91,7 +94,9 @@ class PageReader:
         cells = np.ascontiguousarray(np.rot90(cells, turns, (1, 2)))
         features, chances = run_network(self.network, cells)
         step, found = look.step * 1j**turns * USUAL_HEIGHT, []
-        for mark, cell, each, other in zip(marks, cells, features, chances[:, NOT_A_DIGIT].tolist(), strict=True):
+        for mark, cell, each, other in zip(
+            marks, cells, features, chances[:, NOT_A_DIGIT].tolist(), strict=True
+        ):
             if other < 0.5 or mark.score > _PLAIN_SCORE:
                 trust = np.interp(mark.score, (_DOUBTFUL_SCORE, _SURE_SCORE), (0.3, 1))
                 chance = float((1 - other) * certainty * trust)
@@ -118,32 +123,27 @@ def _upright(step: complex) -> int:
     return round(-cmath.phase(step) / (math.pi / 2)) % 4
 
 
-def _are_covered(points: np.ndarray, found: list[Found]) -> np.ndarray:
-    """Whether each lies in the box of any of these digits."""
-    if not found:
-        return np.zeros(len(points), bool)
-    quads = np.array([x.quad for x in found])
+def _are_inside(points: np.ndarray, found: list[Found]) -> np.ndarray:
+    """For each point and digit, whether it lies in the digit's box."""
+    quads = np.reshape([x.quad for x in found], (-1, 4, 2))
     after = points[:, None] - quads.min(axis=1) @ (1, 1j)
     before = quads.max(axis=1) @ (1, 1j) - points[:, None]
-    return (np.minimum.reduce([after.real, after.imag, before.real, before.imag]) > 0).any(axis=1)
+    return np.minimum.reduce([after.real, after.imag, before.real, before.imag]) > 0
 
 
-def _without_repeats(found: list[Found], new: list[Found]) -> list[Found]:
-    """Two looks may see the same ink. The new reading wins only over a doubtful one, which is
-    then taken from `found`."""
-    kept, middles = [], np.array([x.ink.mean() for x in found])
-    covered = [(x, np.flatnonzero(_are_covered(middles, [x]))) for x in new]
-    believed = [x for x in found if x.chance > _BELIEVED]
-    are_inside = _are_covered(np.array([x.ink.mean() for x in new]), believed)
-    replaced: set[int] = set()
-    for (digit, rivals), is_inside in zip(covered, are_inside, strict=True):
-        best = max((found[x].chance for x in rivals), default=0)
-        if digit.chance > best + _BELIEVED or not (is_inside or len(rivals)):
-            if not is_inside or len(rivals):
-                kept.append(digit)
-                replaced.update(rivals.tolist())
-    found[:] = [x for index, x in enumerate(found) if index not in replaced]
-    return kept
+def _together(found: list[Found], new: list[Found]) -> list[Found]:
+    """Two looks may see the same ink. A new reading wins only over far more doubtful ones."""
+    if not (found and new):
+        return found + new
+    clashes = _are_inside(_middles(found), new) | _are_inside(_middles(new), found).T
+    rivals = (clashes * np.array([x.chance + _BELIEVED for x in found])[:, None]).max(axis=0)
+    wins = np.array([x.chance for x in new]) > rivals
+    stays = ~clashes[:, wins].any(axis=1)
+    return [*compress(found, stays), *compress(new, wins)]
+
+
+def _middles(found: list[Found]) -> np.ndarray:
+    return np.array([x.ink.mean() for x in found])
 
 
 def _place_of(digit: Found, direction: complex) -> Place:

@@ -75,13 +75,14 @@ class Grammar:
         scale = total / (sum(found.values()) or 1)
         return {text: chance * scale for text, chance in found.items()}
 
-    def spaced(self, text: str, chances: np.ndarray) -> str:
-        """The text with the gaps that these steps show, if they show as many characters."""
-        path = [x for x, _ in itertools.groupby(chances.argmax(axis=1).tolist()) if x != BLANK]
+    def spaced(self, text: str, views: list[np.ndarray]) -> str:
+        """The text with its gaps, by the first of these steps' chances that show its length."""
         gap, symbols = len(self._region.classes), iter(text)
-        if not self._region.is_open or len(path) - path.count(gap) != len(text):
-            return text
-        return GAP.join("".join(GAP if x == gap else next(symbols) for x in path).split())
+        for chances in views:
+            path = [x for x, _ in itertools.groupby(chances.argmax(axis=1).tolist()) if x != BLANK]
+            if len(path) - path.count(gap) == len(text):
+                return GAP.join("".join(GAP if x == gap else next(symbols) for x in path).split())
+        return text
 
     def _steps(self, chances: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
         flat, classes, alphabet = chances.ravel(), chances.shape[1], self._region.alphabet

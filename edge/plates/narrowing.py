@@ -5,13 +5,16 @@ The networks stay as they are, so the alphabet, the foldings and the colours do 
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from bitlens.edge.errors import InputError
-from bitlens.edge.plates.region import FORMAT, Region, blaming, description_in
+from bitlens.edge.plates.region import FORMAT, REGION_FILE, Region, blaming, description_in
+from bitlens.edge.plates.styles import USUAL_PRIOR
+from bitlens.edge.runtime.model import Model, write_folder
 
 
 def for_countries(region: Region, countries: str | Iterable[str]) -> Region:
@@ -52,7 +55,9 @@ def with_patterns_of(region: Region, path: Path) -> Region:
             styles.append(entry | {"layout": f"{name} " if f"{name} " in layouts else name})
             if entry.get("colour") in own.get("colours", {}).keys() - region.colours.keys():
                 del styles[-1]["colour"]
-        is_free = [x for x in model["styles"] if "countries" not in x and x.get("prior", 1) < 1]
+        is_free = [
+            x for x in model["styles"] if "countries" not in x and x.get("prior", 1) < USUAL_PRIOR
+        ]
         return _region(
             region,
             own
@@ -95,3 +100,22 @@ def _spelt_out(entry: dict[str, Any], sets: dict[str, str]) -> dict[str, Any]:
         for pattern in patterns
     ]
     return entry | {"pattern": spelt}
+
+
+def narrowed(
+    model: Model, countries: str | Iterable[str] | None, path: str | os.PathLike[str] | None
+) -> Region:
+    region = Region.of(model)
+    if path is None:
+        return region if countries is None else for_countries(region, countries)
+    if countries is not None:
+        raise InputError("give either countries or a region file, and not both")
+    if model.metadata.method:
+        raise InputError(f"the {model.metadata.method} method reads only its own region's plates")
+    return with_patterns_of(region, Path(path))
+
+
+def write_with_region(model: Model, region: Region, folder: Path, more: dict[str, bytes]) -> None:
+    """A copy of a model, with other patterns and any more files."""
+    files = {name: model.read(name) for name in model.metadata.files}
+    write_folder(folder, model.metadata, files | more | {REGION_FILE: region.content})

@@ -29,7 +29,9 @@ def expanded(pattern: str, sets: dict[str, str], has_choices: bool) -> list[list
         if not all(run and all(run) for run in runs):
             raise ValueError(f"{word!r} allows no symbol")
         repeats = itertools.chain(*(itertools.product(runs, repeat=n) for n in counts))
-        words.append([sum(x, []) for x in itertools.islice(repeats, _MOST_PATTERNS + 1)])
+        words.append(
+            [[*itertools.chain(*x)] for x in itertools.islice(repeats, _MOST_PATTERNS + 1)]
+        )
     if math.prod(map(len, words)) > _MOST_PATTERNS:
         raise ValueError(f"its ranges and choices give over {_MOST_PATTERNS} patterns")
     return [[*itertools.chain(*parts)] for parts in itertools.product(*words)]

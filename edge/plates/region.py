@@ -1,8 +1,9 @@
 """A region's plates as data: alphabet, patterns, layouts and colours. See docs/regions.md."""
 
 import json
+import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ REGION_FILE = "region.json"
 FORMAT = 2
 GAP = " "  # a class of readers that take any text: a gap, a dash, a seal or the end of a row
 UNKNOWN_KIND = "unknown"
+_USUAL_LEAD = 0.4  # as a log of the foreshortening that is likelier than an unusual plate
 _KEYS = (
     "format sets styles layouts foldings colours separators typed_as lookalikes fonts strokes "
     "alphabet groups"
@@ -52,8 +54,7 @@ class Region:
             colour: {len(x.pattern) for x in self.styles if x.colour == colour}
             for colour in (() if self.is_open else self.colours)
         }
-        named = [*(style.kind for style in self.styles), *(self.colours if self.is_open else ())]
-        self.kinds = [kind for kind in dict.fromkeys(named) if kind != UNKNOWN_KIND]
+        self.kinds = self._kinds_among(self.styles)
 
     @classmethod
     def of(cls, model: Model) -> "Region":
@@ -73,6 +74,10 @@ class Region:
 
     def shapes_of(self, text: str) -> str:
         return "".join(self.lookalikes.get(symbol, symbol) for symbol in text)
+
+    def as_compared(self, text: str) -> str:
+        """With several countries' patterns, lookalikes cannot be told apart and count as one."""
+        return self.shapes_of(text) if len(self.countries) > 1 else text
 
     def normalise(self, text: str) -> str:
         """Plate text as people type it (`京a·１2345`), in the form that reads have."""
@@ -106,14 +111,28 @@ class Region:
     def could_be_longer(self, text: str) -> bool:
         return self._index.begun_by(text) != self._index.fitting(text)
 
+    def kinds_of(self, text: str) -> list[str]:
+        return self._kinds_among(self.styles_of(text))
+
+    def _kinds_among(self, styles: Iterable[Style]) -> list[str]:
+        named = [*(style.kind for style in styles), *(self.colours if self.is_open else ())]
+        return [kind for kind in dict.fromkeys(named) if kind != UNKNOWN_KIND]
+
     def layout_of(self, text: str, folding: str) -> Layout:
         """The usual layout of a valid text, with these rows if it can have them."""
         layouts = [style.layout for style in self.styles_of(text)]
         return next((x for x in layouts if x.folding == folding), layouts[0])
 
-    def metres_wide(self, text: str, kind: str) -> float:
-        """The true width of a valid plate, of this kind if its text can be."""
+    def metres_wide(self, text: str, kind: str, aspect: float) -> float:
+        """The true width of a valid plate, of this kind if its text can be.
+
+        Where a text fits the plates of many countries, the `aspect` that was seen chooses.
+        """
         styles = self.styles_of(text)
+        if self.is_open:
+            styles.sort(
+                key=lambda x: abs(math.log(x.layout.aspect / aspect)) - _USUAL_LEAD * x.is_usual
+            )
         return next((x for x in styles if x.kind == kind), styles[0]).layout.size[0] / 1000
 
     def kind_of(

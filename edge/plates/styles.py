@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from bitlens.edge.plates.patterns import LONGEST_TEXT, MARKS, NEXT_ROW, expanded
 
+USUAL_PRIOR = 0.5
 _LARGEST_SIDE = 2000
 Cell = tuple[float, float, float, float]  # x, y, width, height
 
@@ -53,7 +54,7 @@ class Style:
     @property
     def is_usual(self) -> bool:
         """As against a personalised text, which only has to be made of the right symbols."""
-        return self.prior == 1 or bool(self.countries)
+        return self.prior >= USUAL_PRIOR
 
     def matches(self, text: str) -> bool:
         return len(text) == len(self.pattern) and all(map(str.__contains__, self.pattern, text))

@@ -11,6 +11,7 @@ from bitlens.edge.runtime.model import Model
 
 WEIGHTS_FILE = "weights.safetensors"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "shipped"
+_SHARED = {"europe": "latin"}  # shipped models that have another's weights
 
 
 def dump_weights(networks: nn.ModuleDict) -> bytes:
@@ -26,14 +27,18 @@ def load_weights(networks: nn.ModuleDict, content: bytes) -> None:
     networks.load_state_dict(safetensors.torch.load(content))
 
 
+def weights_of(model: Model) -> bytes:
+    if model.is_shipped:
+        name = _SHARED.get(model.folder.name, model.folder.name)
+        return (SHIPPED_WEIGHTS / f"{name}.safetensors").read_bytes()
+    if WEIGHTS_FILE not in model.metadata.files:
+        raise ModelError(f"{model.folder}: has no trainable weights ({WEIGHTS_FILE})")
+    return model.read(WEIGHTS_FILE)
+
+
 def load_model_weights(networks: nn.ModuleDict, model: Model) -> None:
     """Start from a model's weights. They fit the same networks at any bit width."""
-    if model.is_shipped:
-        content = (SHIPPED_WEIGHTS / f"{model.folder.name}.safetensors").read_bytes()
-    elif WEIGHTS_FILE in model.metadata.files:
-        content = model.read(WEIGHTS_FILE)
-    else:
-        raise ModelError(f"{model.folder}: has no trainable weights ({WEIGHTS_FILE})")
+    content = weights_of(model)
     try:
         load_weights(networks, content)
     except (SafetensorError, RuntimeError) as error:

@@ -38,6 +38,7 @@ class Spelling:
     text: str
     chance: float
     folding: str
+    spaced: str | None = None
 
 
 class Speller:
@@ -103,30 +104,30 @@ class Speller:
         is_doubtful: bool,
         views: Iterable[np.ndarray],
     ) -> Spelling | None:
-        spellings, whole = self._read(image, quad, folding)
-        chances, wholes = Counter(spellings), [whole]
+        steps, whole = self._read(image, quad, folding)
+        chances, wholes, seen = Counter(self._grammar.search(steps)), [whole], [steps]
         for view in views:
             best = max(chances.values(), default=0) / len(wholes)
             is_hopeless = best < UNLIKELY if is_doubtful else best < HOPELESS and wholes[1:]
             if is_hopeless or (best > SETTLED and best * _mean(wholes) > SETTLED_AND_WHOLE):
                 break
-            spellings, whole = self._read(image, within(quad, view), folding)
-            chances.update(spellings)
+            steps, whole = self._read(image, within(quad, view), folding)
+            chances.update(self._grammar.search(steps))
+            seen.append(steps)
             wholes.append(whole)
         if not chances:
             return None
         text, total = chances.most_common(1)[0]
         could_be_longer = len(wholes) > 1 and self._region.could_be_longer(text)
         whole = min(wholes) if could_be_longer else _mean(wholes)
-        return Spelling(text, min(1.0, total / len(wholes)) * whole, folding)
+        spaced = self._grammar.spaced(text, seen) if self._region.is_open else None
+        return Spelling(text, min(1.0, total / len(wholes)) * whole, folding, spaced)
 
-    def _read(
-        self, image: np.ndarray, quad: np.ndarray, folding: str
-    ) -> tuple[dict[str, float], float]:
-        """The chances of what is in sight, and the chance that nothing else is hidden."""
+    def _read(self, image: np.ndarray, quad: np.ndarray, folding: str) -> tuple[np.ndarray, float]:
+        """Each step's chances of what is in sight, and the chance that nothing else is hidden."""
         chances = softmax(self.logits(image, quad, folding))[:, : len(self._region.classes) + 1]
         in_sight = chances.sum(axis=1, keepdims=True) + 1e-12
-        return self._grammar.search(chances / in_sight), min(1.0, in_sight.prod().item())
+        return chances / in_sight, min(1.0, in_sight.prod().item())
 
 
 def _mean(chances: list[float]) -> float:

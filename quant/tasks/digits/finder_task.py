@@ -73,7 +73,7 @@ class FinderTask:
         return (loss + 0.25 * ink) / (nearness.sum() + 20)
 
     def validate(self, predict: Predict) -> dict[str, float]:
-        """Of the digits well inside generated sheets, and of the centres that are reported there."""
+        """Well inside the edges of generated sheets."""
         maps = predict(_inputs(self._held_out)).permute(0, 2, 3, 1).numpy()
         recalled, right = [], []
         for sheet, cells in zip(self._held_out, maps, strict=True):

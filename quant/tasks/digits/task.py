@@ -141,7 +141,7 @@ def _penned(rng: Random, points: np.ndarray) -> np.ndarray:
 
 
 def _other_writing(rng: Random, cell: np.ndarray, label: int) -> np.ndarray:
-    """A letter or a stray mark, or a digit that is not upright: that shows which way up a page is."""
+    """A letter or a stray mark, or a turned digit, which shows which way up a page is."""
     if (lot := rng.random()) < 0.45 and label not in (0, 1):
         is_another_digit = label in (2, 5, 6, 8, 9)  # when it is upside down
         return np.rot90(cell, rng.choice((1, 3) if is_another_digit else (1, 2, 2, 2, 3)))

@@ -71,8 +71,7 @@ class ReaderTask:
         return scores
 
     def _shapes(self, text: str) -> str:
-        """A model of many countries cannot tell which of two lookalikes was meant."""
-        return self._region.shapes_of(text.replace(GAP, "")) if self._region.is_open else text
+        return self._region.as_compared(text.replace(GAP, ""))
 
     def _steps(self, outputs: Tensor) -> Tensor:
         return outputs.permute(0, 2, 3, 1).reshape(len(outputs), -1, len(self._classes) + 2)
