@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
@@ -79,9 +80,7 @@ class SheetMaker:
             )
             x = rng.uniform(-0.3, 0.2) * side if is_alone else x
             while x < reach:
-                for points, label in self._token(rng, words, font, is_solid)[
-                    : 1 if is_alone else None
-                ]:
+                for points, label in self._token(rng, words, font, is_solid):
                     points = (points - 0.5j) * math.exp(rng.gauss(0, unevenness)) + 0.5j
                     body = points.real * wide - (slant + rng.gauss(0, unevenness / 2)) * points.imag
                     points = bent(rng, points, label, tails)
@@ -92,7 +91,7 @@ class SheetMaker:
                     x += max(
                         right - left + gap + rng.gauss(0, 0.04 + gap / 4) - abs(slant) / 3, 0.3
                     )
-                    if x > reach:
+                    if x > reach or is_alone:
                         break
                 x += rng.uniform(0.4, 2.5) if rng.random() < 0.6 and not is_alone else side * 2
             y += pitch
@@ -100,16 +99,16 @@ class SheetMaker:
 
     def _token(
         self, rng: Random, words: float, font: str | None, is_solid: bool
-    ) -> list[tuple[np.ndarray, int | None]]:
+    ) -> Iterator[tuple[np.ndarray, int | None]]:
+        """A word or a number, shape by shape."""
         if rng.random() < words:
-            return [(points, None) for points in word(rng, is_solid)]
-        token: list[tuple[np.ndarray, int | None]] = []
+            yield from ((points, None) for points in word(rng, is_solid))
+            return
         for _ in range(rng.randint(1, 12)):
             points, label = self._shapes.digit(rng, is_solid)
             if rng.random() < 0.04 and not is_solid:
-                token.append((stray_mark(rng), None))
-            token.append((printed(str(label), font, is_solid) if font else points, label))
-        return token
+                yield stray_mark(rng), None
+            yield printed(str(label), font, is_solid) if font else points, label
 
     def _desk(self, rng: Random) -> np.ndarray:
         if rng.random() < 0.4:  # wood, leather or cloth

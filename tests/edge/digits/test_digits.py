@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 import struct
@@ -8,11 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from msgspec import structs
 
 from benchmarks.digits.rows import PAPERS, row_on_paper
-from bitlens import DigitReader
+from benchmarks.digits.sheets import sheet_on_desk
+from bitlens import DigitReader, numbers_in
 from bitlens.edge.digits.samples import load_samples
 from bitlens.edge.errors import InputError
+from bitlens.edge.runtime.model import Model, write_folder
 from bitlens.edge.sources.images import save_image
 from helpers import bitlens
 
@@ -65,6 +69,67 @@ def test_corners_and_rows_are_in_reading_order(digits):
 
 def test_digits_that_touch_are_parted(digits):
     assert text_of(digits.read(written("30", pitch=0.62))) == "30"
+
+
+def on_a_desk(page, turn):
+    desk = np.random.default_rng(0).integers(30, 70, (900, 900), np.uint8)
+    matrix = cv2.getRotationMatrix2D((page.shape[1] / 2, len(page) / 2), turn, 1)
+    matrix[:, 2] += 450 - np.divide(page.shape[::-1], 2)
+    return cv2.warpAffine(page, matrix, (900, 900), desk, borderMode=cv2.BORDER_TRANSPARENT)
+
+
+@pytest.mark.parametrize("turn", [0, 25, 90, 172, 260])
+def test_numbers_on_a_desk_read_any_way_up(digits, turn):
+    rows = [("2743", "85"), ("47", "1236")]
+    page = np.vstack([np.hstack([written(x, 40, 0.05, 0.9) for x in row]) for row in rows])
+    numbers = numbers_in(digits.read(on_a_desk(np.pad(page, 30, "edge"), turn)))
+    assert [number.text for number in numbers] == ["2743", "85", "47", "1236"]
+    (left, top), (right, bottom) = numbers[0].corners[:2]
+    assert np.degrees(
+        np.angle(complex(right - left, top - bottom) / 1j ** (turn / 90))
+    ) == pytest.approx(0, abs=12)
+
+
+def test_a_sliver_of_desk_is_no_digit(digits):
+    page = written("2743")
+    page[:, :5] = page[:40, -3:] = page[-4:] = 40
+    assert text_of(digits.read(page)) == "2743"
+
+
+def test_letters_are_not_sure_digits(digits):
+    page = np.full((260, 640), 235, np.uint8)
+    for row, words in enumerate(["Phone number", "WAREHOUSE", "keep out + x"]):
+        cv2.putText(page, words, (20, 70 + 75 * row), cv2.FONT_HERSHEY_SCRIPT_SIMPLEX, 1.6, 40, 2)
+    assert [digit for digit in digits.read(page) if digit.confidence >= 0.9] == []
+
+
+def test_crowded_sheets_and_real_photos_are_read(data):
+    reader, rng = DigitReader(), np.random.default_rng(1)
+    test, right = load_samples((data / "digits/t10k-images-idx3-ubyte.gz",), pytest.fail), []
+    for _ in range(20):
+        photo, numbers = sheet_on_desk(rng, test.cells, test.labels)
+        read = [number.text for number in numbers_in(reader.read(photo))]
+        right += [number.text in read for number in numbers]
+    assert np.mean(right) > 0.8
+    rows = csv.DictReader((data / "digits/sheets/labels.csv").read_text().splitlines())
+    assert (
+        sum(text_of(reader.read(data / "digits/sheets" / x["file"])) == x["text"] for x in rows)
+        >= 8
+    )
+
+
+def test_the_command_prints_whole_numbers(tmp_path):
+    save_image(tmp_path / "page.png", np.vstack([written("270"), written("853")]))
+    found = json.loads(bitlens("digits", tmp_path / "page.png", "--numbers", "--json").stdout)
+    assert [number["text"] for number in found["numbers"]] == ["270", "853"]
+
+
+def test_a_model_from_before_the_finder_still_reads(tmp_path):
+    model = Model("digits")
+    files = {x: model.read(x) for x in model.metadata.files if not x.startswith("finder")}
+    metadata = structs.replace(model.metadata, networks={"features": model.network("features")})
+    write_folder(tmp_path, metadata, files)
+    assert text_of(DigitReader(tmp_path).read(written("2743"))) == "2743"
 
 
 @pytest.mark.parametrize("paper", PAPERS)

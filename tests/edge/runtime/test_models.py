@@ -19,7 +19,7 @@ from bitlens.quant.layers import as_input
 from bitlens.quant.quantizers import Bits
 from bitlens.quant.runs.weights import load_model_weights
 from bitlens.quant.tasks.codes.task import Ssd
-from bitlens.quant.tasks.digits.task import DigitNetwork
+from bitlens.quant.tasks.digits import training as digits
 from bitlens.quant.tasks.documents import training as documents
 from bitlens.quant.tasks.plates.dataset import Split
 from bitlens.quant.tasks.plates.default.networks import networks_of
@@ -33,8 +33,9 @@ NETWORKS = {
     "plates": lambda bits: networks_of(Model("plates"), bits),
     "tiny": lambda bits: networks_of(Model("tiny"), bits),
     "europe": lambda bits: networks_of(Model("europe"), bits),
+    "latin": lambda bits: networks_of(Model("latin"), bits),
     "joint": lambda bits: Joint(REGION, bits),
-    "digits": lambda bits: {"features": DigitNetwork(bits)},
+    "digits": digits.build_networks,
     "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits)},
     "documents": documents.build_networks,
 }
