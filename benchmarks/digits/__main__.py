@@ -16,8 +16,8 @@ from bitlens import DigitReader
 from bitlens.edge.cli.console import print_error
 from bitlens.edge.digits.cells import NOT_A_DIGIT
 from bitlens.edge.digits.fitting import svm_samples
-from bitlens.edge.digits.page import run_network
 from bitlens.edge.digits.reader import numbers_in
+from bitlens.edge.digits.recognition import run_network
 from bitlens.edge.digits.samples import Samples, load_samples
 from bitlens.edge.learn import SVC
 from bitlens.edge.plates.sighting import SURE

@@ -19,8 +19,8 @@ from bitlens.edge.cli.console import (
 )
 from bitlens.edge.cli.evaluation import Evaluation
 from bitlens.edge.digits.fitting import refit, save_refitted
-from bitlens.edge.digits.page import run_network
 from bitlens.edge.digits.reader import TASK, DigitReader
+from bitlens.edge.digits.recognition import run_network
 from bitlens.edge.digits.samples import DATA_HELP, Samples, load_samples
 from bitlens.edge.runtime.model import DEFAULT, refuse_to_overwrite
 

@@ -15,11 +15,13 @@ from bitlens.edge.runtime.engines import Engine
 
 FINER = 2  # a close look keeps its picture at this multiple of what the network sees
 _SCAN_PIXELS, _MOST_PIXELS = 130_000, 2_400_000
-_SCAN_STEP = 4
+_SCAN_STEP, _SCAN_MARGIN = 4, 16
 _MOST_SIZES, _MOST_LOOKS = 5, 3  # of writing in one picture, and at each of them
 _SAME_SIZE = math.log(1.7)
 _MARGIN, _LEAST_MARGIN = 2.0 + 1.6j, 1.0  # around the centres, in heights
 _SETTLED_SIZE, _SETTLED_TURN = math.log(1.3), math.radians(14)
+_FAINTEST_LOGIT = -1.9  # in a close look, where the classifier has the last word
+_NEIGHBOUR, _MOST_SLANT = 2.2, math.radians(40)  # in heights; against the finder's own direction
 _FEW = 3  # digits that are too few to show a slope
 _LEAST_WEIGHT = 0.4  # the best score among centres that are worth a close look
 
@@ -68,16 +70,18 @@ class Finder:
     def _centres(self, frame: Pyramid, scale: float) -> Centres:
         size = [max(1, round(side * scale)) for side in frame.size]
         level = resample(frame.level(scale)[0], *size)
+        rim = _SCAN_MARGIN * (min(size) < 3 * LARGEST)
+        level = cv2.copyMakeBorder(level, *[rim] * 4, cv2.BORDER_CONSTANT, value=_shade_of(level))  # type: ignore[call-overload]
         found = finder_map.centres_in(self._engine.run(finder_map.as_input(level)[:, :, None]))
-        return found[found.heights > 0.7 * SMALLEST].moved(0, 1 / scale)
+        return found[found.heights > 0.7 * SMALLEST].moved(-complex(rim, rim) / scale, 1 / scale)
 
     def _settled_look(self, frame: Pyramid, rough: Centres) -> CloseLook | None:
         """It looks again while the writing is of another size or slope, or reaches the edge."""
         for _ in range(_MOST_LOOKS):
             look = self._look(frame, rough)
-            if not len(look.centres):
+            if not len(seen := look.centres[look.centres.scores > _LEAST_WEIGHT]):
                 return None
-            seen = look.centres[_of_the_main_size(look.centres)]
+            seen = seen[_of_the_main_size(seen)]
             rough = seen.moved(look.origin, look.step)
             change = _step_for(rough) / look.step
             if (
@@ -100,7 +104,9 @@ class Finder:
         picture = _cut(frame, origin, step / FINER, (FINER * width, FINER * height))
         small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
         cells = self._engine.run((shown := finder_map.as_input(small))[:, :, None])
-        return CloseLook(picture, shown, cells, finder_map.centres_in(cells), origin, step)
+        return CloseLook(
+            picture, shown, cells, finder_map.centres_in(cells, _FAINTEST_LOGIT), origin, step
+        )
 
 
 def _of_the_main_size(centres: Centres) -> np.ndarray:
@@ -114,6 +120,14 @@ def _step_for(centres: Centres) -> complex:
     """What one pixel of a close look at this writing spans. It points rather right than left."""
     weights = centres.scores**4
     turn = cmath.phase(centres.axes @ weights) / 2
+    # Slanted writing misleads the finder, and the way from each digit to the next does not.
+    sure = centres[centres.scores > _LEAST_WEIGHT][:200]
+    steps = (sure.points[:, None] - sure.points) * cmath.exp(-1j * turn)
+    are_next = (np.abs(np.angle(steps + 1e-6j)) < _MOST_SLANT) & (
+        np.abs(steps) < _NEIGHBOUR * sure.heights
+    )
+    if are_next.sum() >= _FEW:
+        turn += cmath.phase(steps[are_next].sum())
     square = round(turn / (math.pi / 2)) * math.pi / 2
     if abs(turn - square) < (0.5 if len(centres) < _FEW else 0.03):
         turn = square
@@ -123,18 +137,21 @@ def _step_for(centres: Centres) -> complex:
 
 
 def _reaches_the_edge(look: CloseLook, seen: Centres) -> bool:
-    (height, width), points = look.shown.shape, seen.points[seen.scores > _LEAST_WEIGHT]
+    (height, width), points = look.shown.shape, seen.points
     rooms = points.real, width - points.real, points.imag, height - points.imag
     return bool(np.min(rooms, initial=np.inf) < _LEAST_MARGIN * USUAL_HEIGHT)
 
 
 def _cut(frame: Pyramid, origin: complex, step: complex, size: tuple[int, int]) -> np.ndarray:
-    """Beyond the picture there is more of its commonest shade, so a tight crop has a margin."""
     level, scale = frame.level(min(1, 0.8 / abs(step)))
     # OpenCV measures from pixel centres.
     origin, step = (origin + step * (0.5 + 0.5j)) * scale - (0.5 + 0.5j), step * scale
     matrix = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
-    rim = np.hstack([level[0], level[-1], level[:, 0], level[:, -1], level[::8, ::8].ravel()])
     flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_CUBIC if abs(step) < 0.6 else cv2.INTER_LINEAR)
-    shade = float(np.median(rim[:: len(rim) // 500 + 1]))
-    return cv2.warpAffine(level, matrix, size, flags=flags, borderValue=shade)
+    return cv2.warpAffine(level, matrix, size, flags=flags, borderValue=_shade_of(level))
+
+
+def _shade_of(level: np.ndarray) -> float:
+    """What lies beyond the picture, so that a tight crop has a margin: its commonest shade."""
+    some = np.sort(level[:: len(level) // 24 + 1, :: level.shape[1] // 24 + 1], axis=None)
+    return float(some[len(some) // 2])

@@ -44,7 +44,7 @@ class Centres:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Centres":
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Centres":
         return Centres(*(each[chosen] for each in vars(self).values()))
 
     def __add__(self, other: "Centres") -> "Centres":
@@ -62,8 +62,8 @@ def votes_of(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     return (columns + 0.5) * STRIDE + x + 1j * ((rows + 0.5) * STRIDE + y)
 
 
-def centres_in(cells: np.ndarray) -> Centres:
-    rows, columns = (cells[:, :, CENTRE] > _LEAST_LOGIT).nonzero()
+def centres_in(cells: np.ndarray, least_logit: float = _LEAST_LOGIT) -> Centres:
+    rows, columns = (cells[:, :, CENTRE] > least_logit).nonzero()
     points, values = votes_of(cells, rows, columns), cells[rows, columns]
     heights = USUAL_HEIGHT * np.exp(values[:, HEIGHT].clip(-2, 1))
     scores, sides = 1 / (1 + np.exp(-values[:, CENTRE])), _SAME_DIGIT * heights

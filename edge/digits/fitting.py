@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bitlens.edge.digits.distortion import distort
-from bitlens.edge.digits.page import run_network
 from bitlens.edge.digits.reader import SVM_FILE, DigitReader
+from bitlens.edge.digits.recognition import run_network
 from bitlens.edge.digits.samples import Samples
 from bitlens.edge.learn import SVC, ParticleSwarmSearch
 from bitlens.edge.runtime.engines import Engine

@@ -1,6 +1,7 @@
 """Sharing out a close look's ink among the digits that the finder saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -11,11 +12,14 @@ from bitlens.edge.digits.finder_map import STRIDE, USUAL_HEIGHT
 
 _WIDEST_STROKE, _NEIGHBOURHOOD = np.ones((19, 19), np.uint8), np.ones((9, 9), np.uint8)
 _SOLID, _LEAST_CONTRAST = 0.3, 7  # of the strongest ink nearby, and in grey levels
-_LEAST_INK_LOGIT = -1.5
+_STRONG = 0.6  # a ruled line is mostly fainter than this share of the pen
+_LIKELY_LOGIT, _POSSIBLE_LOGIT = -1.0, -3.5
 _FURTHEST_VOTE = 0.55 * USUAL_HEIGHT
 _OWN_SHARE = 0.3  # of a digit's ink, that must be in a stroke for it to claim a part
 _MOSTLY = 0.7
-_LEAST_HEIGHT = 0.3 * USUAL_HEIGHT * FINER
+_AROUND, _GRAINY, _UNEVEN = 10, 0.15, 0.5
+_FEWEST_PIXELS = 12
+_MOST_PIECES, _MOSTLY_IN_PIECES, _SPECK = 4, 0.85, 0.03  # the shares are of a mark's ink
 _CHUNK = 4096
 
 
@@ -26,17 +30,33 @@ class Mark:
     rows: np.ndarray
     columns: np.ndarray
     strengths: np.ndarray
+    strokes: np.ndarray  # the connected piece of ink that each lies in
     score: float  # how surely the finder took it for a digit
 
     def __or__(self, other: "Mark") -> "Mark":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        *pixels, scores = map(np.hstack, pairs)
-        return Mark(*pixels, scores.max())  # type: ignore[call-arg]
+        return Mark(
+            np.hstack([self.rows, other.rows]),
+            np.hstack([self.columns, other.columns]),
+            np.hstack([self.strengths, other.strengths]),
+            np.hstack([self.strokes, other.strokes]),
+            max(self.score, other.score),
+        )
 
-    @property
+    def touches(self, other: "Mark") -> bool:
+        return not {*self.strokes.tolist()}.isdisjoint(other.strokes.tolist())
+
+    @cached_property
     def points(self) -> np.ndarray:
         """In pixels of the network's input."""
         return (self.columns + 1j * self.rows + (0.5 + 0.5j)) / FINER
+
+    @cached_property
+    def middle(self) -> complex:
+        return complex(self.points.mean())
+
+    @cached_property
+    def size(self) -> tuple[float, float]:
+        return float(np.ptp(self.columns)) / FINER, float(np.ptp(self.rows)) / FINER
 
     def picture(self) -> np.ndarray:
         rows, columns = self.rows - self.rows.min(), self.columns - self.columns.min()
@@ -48,34 +68,62 @@ class Mark:
 def marks_in(look: CloseLook) -> list[Mark]:
     logits = finder_map.ink_logits(look.cells)
     ink = _ink(look, logits)
-    # Ink is thresholded against its own surroundings, since pens and light differ across a page.
-    blocks = cv2.dilate(ink, np.ones((4, 4), np.uint8))[2::4, 2::4]
-    least = cv2.convertScaleAbs(cv2.dilate(blocks, _NEIGHBOURHOOD), alpha=_SOLID).clip(
-        _LEAST_CONTRAST
-    )
-    is_near = cv2.dilate((logits > _LEAST_INK_LOGIT).view(np.uint8), np.ones((5, 5), np.uint8))
-    least[is_near == 0] = 255
-    solid = cv2.compare(
-        ink, cv2.resize(least, ink.shape[::-1], interpolation=cv2.INTER_NEAREST), cv2.CMP_GT
-    )
-    if (places := cv2.findNonZero(solid)) is None:
+    # Ink is judged against the strongest nearby, since pens and light differ across a page.
+    strongest = cv2.dilate(cv2.dilate(ink, np.ones((4, 4), np.uint8))[2::4, 2::4], _NEIGHBOURHOOD)
+    least = cv2.convertScaleAbs(strongest, alpha=_SOLID).clip(_LEAST_CONTRAST)
+    least[cv2.dilate(logits, _NEIGHBOURHOOD) < _POSSIBLE_LOGIT] = 255
+    least = cv2.resize(least, ink.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    if (places := cv2.findNonZero(solid := cv2.compare(ink, least, cv2.CMP_GT))) is None:
         return []
     columns, rows = places.reshape(-1, 2).T
-    ink_logits = logits[rows // (2 * FINER), columns // (2 * FINER)]
+    strengths, coarse = ink[rows, columns], (rows // (2 * FINER), columns // (2 * FINER))
+    is_strong = strengths > _STRONG * strongest[coarse]
+    is_seen = logits[coarse] > np.where(is_strong, _POSSIBLE_LOGIT, _LIKELY_LOGIT)
     # A stroke that is mostly a digit's is all kept. Of a ruled line, only what the digit covers is.
-    strokes, is_seen = _strokes_at(solid, rows, columns), ink_logits > _LEAST_INK_LOGIT
-    is_whole = np.bincount(strokes, is_seen) > _MOSTLY * np.bincount(strokes)
-    is_kept = is_seen | is_whole[strokes]
-    solid[rows[~is_kept], columns[~is_kept]] = 0
-    rows, columns, ink_logits = rows[is_kept], columns[is_kept], ink_logits[is_kept]
-    owners = _owners(_voted(look, rows, columns), _strokes_at(solid, rows, columns))
-    order, marks = np.argsort(owners, kind="stable"), []
-    ends = np.searchsorted(owners[order], np.arange(len(look.centres) + 1))
-    for score, start, end in zip(look.centres.scores.tolist(), ends, ends[1:], strict=False):
-        at = order[start:end]
-        if len(at) and max(np.ptp(rows[at]), np.ptp(columns[at])) >= _LEAST_HEIGHT:
-            marks.append(Mark(rows[at], columns[at], ink[rows[at], columns[at]], score))
-    return marks
+    strokes = _strokes_at(solid, rows, columns)
+    is_kept = is_seen | (np.bincount(strokes, is_seen) > _MOSTLY * np.bincount(strokes))[strokes]
+    if not is_kept.all():
+        solid[rows[~is_kept], columns[~is_kept]] = 0
+        rows, columns, strengths = rows[is_kept], columns[is_kept], strengths[is_kept]
+        strokes = _strokes_at(solid, rows, columns)
+    owners = _owners(_voted(look, rows, columns), strokes)
+    # A stroke that no centre claims may be a digit that the finder missed, such as a bare 1.
+    is_spare = (owners < 0) & (np.bincount(strokes, owners >= 0) == 0)[strokes]
+    spares, which = np.unique(strokes[is_spare], return_inverse=True)
+    owners[is_spare] = len(look.centres) + which
+    scores = np.hstack([look.centres.scores, np.zeros(len(spares))])
+    order = np.argsort(owners, kind="stable")
+    ends = np.searchsorted(owners[order], np.arange(len(scores) + 1))
+    pixels = (np.split(x[order], ends)[1:-1] for x in (rows, columns, strengths, strokes))
+    marks = map(Mark, *pixels, scores.tolist())
+    cleaned = (_cleaned(mark) for mark in marks if len(mark.rows) > _FEWEST_PIXELS)
+    return [replace(x, score=x.score * _is_on_paper(x, ink, look.picture)) for x in cleaned if x]
+
+
+def _is_on_paper(mark: Mark, ink: np.ndarray, picture: np.ndarray) -> float:
+    """From 0 to 1. Against the pen's strength, paper has little grain and an even shade."""
+    top, left = max(0, mark.rows.min() - _AROUND), max(0, mark.columns.min() - _AROUND)
+    around = np.s_[top : mark.rows.max() + _AROUND : 3, left : mark.columns.max() + _AROUND : 3]
+    pen, grains = 1.2 * float(mark.strengths.mean()), ink[around].ravel()
+    shades = np.sort(picture[around].ravel()[grains < _SOLID * pen])
+    if len(shades) < len(grains) / 4:
+        return 0.0
+    grain = int(np.sort(grains)[len(grains) * 2 // 5]) / pen
+    unevenness = (int(shades[-1 - len(shades) // 7]) - int(shades[len(shades) // 7])) / pen
+    return 1 / (1 + (grain / _GRAINY) ** 4) * (0.5 + 0.5 / (1 + (unevenness / _UNEVEN) ** 4))
+
+
+def _cleaned(mark: Mark) -> Mark | None:
+    """Without the paper's specks. None for a texture, whose ink is all in specks."""
+    if mark.strokes.min() == mark.strokes.max():
+        return mark
+    which = np.unique(mark.strokes, return_inverse=True)[1]
+    masses = np.bincount(which, mark.strengths)
+    if np.sort(masses)[-_MOST_PIECES:].sum() < _MOSTLY_IN_PIECES * masses.sum():
+        return None
+    is_kept = (masses > _SPECK * masses.sum())[which]
+    pixels = mark.rows, mark.columns, mark.strengths, mark.strokes
+    return Mark(*(x[is_kept] for x in pixels), mark.score)  # type: ignore[call-arg, arg-type]
 
 
 def _ink(look: CloseLook, logits: np.ndarray) -> np.ndarray:

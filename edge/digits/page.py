@@ -9,33 +9,19 @@ from itertools import compress
 import cv2
 import numpy as np
 
-from bitlens.edge.digits.cells import FEATURES, NOT_A_DIGIT, make_cell
+from bitlens.edge.digits.cells import make_cell
 from bitlens.edge.digits.finder import CloseLook, Finder
 from bitlens.edge.digits.finder_map import USUAL_HEIGHT
 from bitlens.edge.digits.ink import marks_in
+from bitlens.edge.digits.recognition import recognise, whole_marks
 from bitlens.edge.digits.rows import Place, in_numbers
-from bitlens.edge.runtime.engines import Engine, softmax
+from bitlens.edge.runtime.engines import Engine
 
-_TRIED = 10  # digits on which each way up is tried
-_UPRIGHT_ODDS = math.log(60)  # that a page lies about as the picture does, against each other way
-_PLAINLY_UPRIGHT = -1.0  # a log of the chance that all of those are digits
-_LEAST_CHANCE = 0.01
 _BELIEVED = 0.3
-# The finder's score from which a mark is kept though it looks like no digit: it may be a hand that
-# the SVM has been taught.
-_PLAIN_SCORE = 0.55
-_DOUBTFUL_SCORE, _SURE_SCORE = 0.25, 0.55
-
-
-def run_network(engine: Engine, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's features, and the softmax's chances of the ten digits and of anything else."""
-    outputs = np.stack([engine.run(cell[:, :, None]).ravel() for cell in cells])
-    return outputs[:, :FEATURES], softmax(outputs[:, FEATURES:])
 
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    cell: np.ndarray
     features: np.ndarray
     chance: float  # that it is a digit, whole, and the right way up
     ink: np.ndarray  # its points in the source, as complex numbers
@@ -81,41 +67,17 @@ class PageReader:
     def samples(self, image: np.ndarray) -> list[np.ndarray]:
         """The cells of a picture that is upright and holds only digits, however odd they look."""
         for look in self._finder.looks(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.isnan):
-            if marks := marks_in(look):
+            if marks := whole_marks(marks_in(look)):
                 return [np.rot90(make_cell(x.picture()), _upright(look.step)) for x in marks]
         return []
 
     def _digits_in(self, look: CloseLook) -> list[Found]:
-        if not (marks := marks_in(look)):
-            return []
-        marks.sort(key=lambda mark: -mark.score)
-        cells = np.stack([make_cell(mark.picture()) for mark in marks])
-        turns, certainty = self._way_up(cells[:_TRIED], look.step)
-        cells = np.ascontiguousarray(np.rot90(cells, turns, (1, 2)))
-        features, chances = run_network(self.network, cells)
-        step, found = look.step * 1j**turns * USUAL_HEIGHT, []
-        for mark, cell, each, other in zip(
-            marks, cells, features, chances[:, NOT_A_DIGIT].tolist(), strict=True
-        ):
-            if other < 0.5 or mark.score > _PLAIN_SCORE:
-                trust = np.interp(mark.score, (_DOUBTFUL_SCORE, _SURE_SCORE), (0.3, 1))
-                chance = float((1 - other) * certainty * trust)
-                found.append(Found(cell, each, chance, look.in_source(mark.points), step))
-        return found
-
-    def _way_up(self, cells: np.ndarray, step: complex) -> tuple[int, float]:
-        """The quarter turns to the left that make these cells digits, and how surely so."""
-        nearest, scores = _upright(step), np.zeros(4)
-        # The finder tells rows from columns, but not which end of a row is its start.
-        priors = np.array([0, -2.0, 0, -2.0]) + _UPRIGHT_ODDS * (np.arange(4) == nearest)
-        for turns in np.argsort(-priors).tolist():
-            turned = np.ascontiguousarray(np.rot90(cells, turns, (1, 2)))
-            chances = run_network(self.network, turned)[1][:, :NOT_A_DIGIT].max(axis=1)
-            scores[turns] = np.log(chances + _LEAST_CHANCE).sum()
-            if turns == nearest and scores[turns] > _PLAINLY_UPRIGHT:
-                return turns, 1.0
-        chances = softmax((scores + priors)[None])[0]
-        return int(chances.argmax()), float(chances.max())
+        glyphs, turns, certainty = recognise(self.network, marks_in(look), _upright(look.step))
+        step = look.step * 1j**turns * USUAL_HEIGHT
+        return [
+            Found(x.features, x.chance * certainty, look.in_source(x.mark.points), step)
+            for x in glyphs
+        ]
 
 
 def _upright(step: complex) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bitlens.edge.digits.finder_map import LARGEST, SMALLEST, USUAL_HEIGHT
 from bitlens.quant.synthesis import camera
-from bitlens.quant.synthesis.backdrops import varied_backdrop
+from bitlens.quant.synthesis.backdrops import photo_piece, varied_backdrop
 from bitlens.quant.synthesis.typefaces import latin_fonts
 from bitlens.quant.tasks.digits.shapes import Shapes, bent, printed, stray_mark, word
 
@@ -43,7 +43,7 @@ class SheetMaker:
                 (rng.gauss(0, 0.2), math.pi / 2 + rng.gauss(0, 0.2), rng.uniform(0, 7))
             )
         direction = cmath.exp(1j * turn) * (-1 if rng.random() < 0.3 else 1)
-        is_solid, has_paper = rng.random() < 0.17, rng.random() < 0.91
+        is_solid, has_paper = rng.random() < 0.25, rng.random() < 0.76
         laid = (
             self._laid_out(rng, SIDE / height, is_solid)
             if has_paper and rng.random() < 0.96
@@ -57,14 +57,14 @@ class SheetMaker:
             if rng.random() < 0.4:
                 self._add_desk(rng, image, placed, height, direction)
         else:
-            image = self._desk(rng)
+            image = self._scene(rng)
         return Sheet(_photographed(rng, image, height), owners, centres, height, direction)
 
     def _laid_out(self, rng: Random, side: float, is_solid: bool) -> list[tuple[np.ndarray, bool]]:
         """Rows of numbers and words about (0, 0), in heights. Each shape may be a digit or not."""
-        slant, wide = rng.gauss(0.05, 0.16), math.exp(rng.gauss(-0.12, 0.2))
+        slant, wide = rng.gauss(0.05, 0.16), math.exp(rng.gauss(-0.04, 0.2))
         unevenness, tails = rng.uniform(0.02, 0.16), rng.choice((0, 0.3, 0.9))
-        gap = rng.choice((0.03, 0.1, 0.1, 0.18, 0.3, rng.uniform(0.3, 1.2)))
+        gap = rng.choice((0.07, 0.14, 0.2, 0.2, 0.3, rng.uniform(0.3, 1.2)))
         words = rng.choice((0, 0, 0, 0.3, 0.3, 1))
         font = rng.choice(latin_fonts()) if rng.random() < (0.4 if is_solid else 0.08) else None
         if font and is_solid:
@@ -109,6 +109,14 @@ class SheetMaker:
             if rng.random() < 0.04 and not is_solid:
                 yield stray_mark(rng), None
             yield printed(str(label), font, is_solid) if font else points, label
+
+    def _scene(self, rng: Random) -> np.ndarray:
+        """Twigs, fur and railings look more like writing than any drawn backdrop does."""
+        if not self._photos or rng.random() < 0.2:
+            return self._desk(rng)
+        piece = photo_piece(rng, rng.choice(self._photos), SIDE, SIDE, 0.15)
+        piece = cv2.cvtColor(piece, cv2.COLOR_BGR2GRAY)
+        return np.ascontiguousarray(np.rot90(piece, rng.randrange(4)))
 
     def _desk(self, rng: Random) -> np.ndarray:
         if rng.random() < 0.4:  # wood, leather or cloth
