@@ -39,6 +39,8 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except BitlensError as error:
             print_error(error)
+        except MemoryError:
+            print_error("not enough memory")
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:

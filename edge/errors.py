@@ -38,6 +38,8 @@ class OutOfMemoryError(BitlensError, MemoryError):
     """An input that may be sound, but needs more memory than is free."""
 
 
+# What one input may fail with, while the others can still be read.
+UNREADABLE = (InputError, MissingExtraError, OutOfMemoryError)
 # As OpenCV, the engines and the picture decoders say it.
 _NO_MEMORY = re.compile(
     r"(insufficient|out of) memory|bad.alloc|(failed to|cannot) allocate|memory allocation", re.I
@@ -51,7 +53,7 @@ def memory_for(name: str) -> Iterator[None]:
         yield
     except Exception as error:
         is_want = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
-        if isinstance(error, BitlensError) or not is_want:
+        if isinstance(error, InputError) or not is_want:
             raise
         raise OutOfMemoryError(f"{name}: not enough memory to read it") from error
 

@@ -1,27 +1,60 @@
 """Listing a user's folders, and writing so that nothing half-written is left behind."""
 
+import logging
 import os
 import shutil
 import unicodedata
 import uuid
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bitlens.edge.errors import InputError
 
+_log = logging.getLogger(__name__)
 
-def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Files with these suffixes at any depth, sorted, without hidden ones such as `._a.jpg`."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [
-            Path(parent, name)
-            for name in names
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in suffixes
-        ]
-    return sorted(found)
+
+@dataclass
+class Listing:
+    files: list[Path] = field(default_factory=list)
+    unreadable: list[Path] = field(default_factory=list)  # folders
+    hidden: int = 0  # files and folders, such as `._a.jpg`
+
+
+def walk(folder: Path, follow_links: bool = True) -> Listing:
+    """All that is in a folder at any depth, sorted. No folder is entered twice."""
+    listing, seen, waiting = Listing(), set[str](), deque([folder])
+    while waiting:
+        if (real := os.path.realpath(parent := waiting.popleft())) in seen:
+            continue
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(parent), key=lambda entry: entry.name)
+        except OSError:
+            listing.unreadable.append(parent)
+            continue
+        for entry in entries:
+            path = parent / entry.name
+            if entry.name.startswith("."):
+                listing.hidden += 1
+            elif not os.path.isdir(path):
+                listing.files.append(path)
+            elif not entry.is_symlink():
+                waiting.appendleft(path)  # before any link, so that it keeps its own name
+            elif follow_links and not Path(real).is_relative_to(os.path.realpath(path)):
+                waiting.append(path)
+    listing.files.sort()
+    return listing
+
+
+def list_files(folder: Path, suffixes: Collection[str], follow_links: bool = True) -> list[Path]:
+    """Files with these suffixes at any depth, sorted, without hidden ones."""
+    listing = walk(folder, follow_links)
+    for path in filter(os.path.isdir, listing.unreadable):
+        _log.warning("%r cannot be read, and is left out", str(path))
+    return [path for path in listing.files if path.suffix.lower() in suffixes]
 
 
 def class_folders(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:

@@ -24,7 +24,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from bitlens.edge.errors import InputError, one_line
 from bitlens.edge.sources.cameras import CameraSettings, camera_opener
-from bitlens.edge.sources.reading import VIDEO_SUFFIXES
+from bitlens.edge.sources.folders import VIDEO_SUFFIXES
 from bitlens.edge.tables import decode_text
 from bitlens.firmware_host.relays.gpio import Pin
 from bitlens.firmware_host.relays.types import RelayConfig

@@ -10,7 +10,9 @@ from bitlens.edge.cli.batch import run_batch
 from bitlens.edge.cli.console import SOURCE_HELP, eval_options, source_options
 from bitlens.edge.cli.evaluation import Evaluation
 from bitlens.edge.files import class_folders
-from bitlens.edge.sources.images import IMAGE_SUFFIXES
+from bitlens.edge.sources.images import PAGE_SUFFIXES
+from bitlens.edge.sources.pages import page_name
+from bitlens.edge.sources.reading import frames_of_still
 
 
 @click.command(epilog=SOURCE_HELP)
@@ -25,9 +27,10 @@ def classify(**options: Any) -> None:
 def evaluate(data: Path, as_json: bool, draw: Path | None, **options: Any) -> None:
     """Measure accuracy, and list the failures. DATA holds one folder for each class."""
     classifier, evaluation = ImageClassifier(**options), Evaluation("pictures", as_json, draw)
-    classes = class_folders(data, IMAGE_SUFFIXES)
+    classes = class_folders(data, PAGE_SUFFIXES)
     labelled = [(path, name) for name, paths in classes.items() for path in paths]
     for path, name, image in evaluation.pictures(labelled, evaluation.add):
-        best = classifier.read(image)[0]
-        evaluation.add(path, name, best.label, image, [best])
+        for frame in frames_of_still(image):
+            best = classifier.read(frame.image)[0]
+            evaluation.add(page_name(path, frame.page), name, best.label, frame.image, [best])
     evaluation.finish()

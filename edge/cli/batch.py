@@ -13,23 +13,25 @@ import numpy as np
 from tqdm import tqdm
 
 from bitlens.edge.cli.console import Problems, print_json, printable
-from bitlens.edge.errors import InputError
+from bitlens.edge.errors import UNREADABLE, BitlensError, memory_for
 from bitlens.edge.geometry import image_quad
 from bitlens.edge.parallel import in_order
 from bitlens.edge.pipelines import as_record
 from bitlens.edge.sources.cameras import camera_opener, public_name
-from bitlens.edge.sources.images import ImageLike, load_image, save_image
-from bitlens.edge.sources.reading import Frame, Source, expand, frames, is_video
+from bitlens.edge.sources.folders import PassedOver
+from bitlens.edge.sources.images import ImageLike, load_image, on_page, open_pages, save_image
+from bitlens.edge.sources.pages import page_name
+from bitlens.edge.sources.reading import Frame, Source, expand, frames, is_video, page_frame
 from bitlens.edge.tasks import TASKS
 
 # Gives more pictures to save beside each drawn one, by name.
 Explain = Callable[[np.ndarray], dict[str, np.ndarray]]
-_Job = tuple[Source, Frame | InputError | None]
+_Job = tuple[Source, Frame | BitlensError | None]
 
 
 class _Outcome(NamedTuple):
     source: str
-    frame: int | None  # None for a still
+    frame: Frame | None  # None for a file of one picture
     image: np.ndarray | None  # a still's is decoded only to be drawn
     results: Sequence[Any]
 
@@ -43,9 +45,14 @@ class PictureFolder:
         self._taken: set[str] = set()
 
     def save(
-        self, source: str, picture: np.ndarray, frame: int | None = None, tag: str | None = None
+        self,
+        source: str,
+        picture: np.ndarray,
+        frame: int | None = None,
+        tag: str | None = None,
+        page: int | None = None,
     ) -> Path:
-        number = "" if frame is None else f".{frame:06}"
+        number = f".page{page:04}" if page else "" if frame is None else f".{frame:06}"
         path = self._folder / f"{self.stem_of(source)}{number}.{tag or self._tag}.jpg"
         save_image(path, picture)
         return path
@@ -100,6 +107,22 @@ def _share_threads(sources: Sequence[str], options: dict[str, Any]) -> int:
     return workers
 
 
+def _frames_of(source: str) -> Generator[Frame | BitlensError | None, None, None]:
+    """None for a file of one picture, which the workers decode. A bad page spoils no others."""
+    if camera_opener(source) or is_video(source):
+        yield from frames(source)
+        return
+    with open_pages(source) as pages:
+        if not pages.is_numbered and os.path.isfile(source):  # a pipe can be read only once
+            yield None
+            return
+        for index in range(len(pages)):
+            try:
+                yield page_frame(source, pages, index)
+            except UNREADABLE as error:
+                yield error
+
+
 class _Batch:
     """`read` gives dataclass results that have a `caption`, and `corners` if they have a place."""
 
@@ -114,7 +137,7 @@ class _Batch:
         self._explain = explain
         self._name, self._read, self._as_json = name, read, as_json
         self._pictures = PictureFolder(draw, name) if draw else None
-        self._problems = Problems()
+        self._problems, self._passed_over = Problems(), PassedOver()
 
     def run(self, sources: Sequence[str], workers: int) -> None:
         """Results come in the sources' order. Exits with status 1 if any could not be read."""
@@ -125,68 +148,68 @@ class _Batch:
             closing(self._jobs(sources)) as jobs,
         ):
             for source, outcome in in_order(self._outcome, jobs, workers):
-                if isinstance(outcome, InputError):
+                if isinstance(outcome, BitlensError):
                     self._report(source, outcome)
                 else:
                     self._handle(*outcome)
                     progress.update()
+        self._passed_over.tell(lambda count: click.echo(printable(count), err=True))
         self._problems.exit()
 
     def _jobs(self, sources: Sequence[str]) -> Generator[_Job, None, None]:
-        """A still is not decoded yet, so that the workers share that too."""
         for source in sources:
             try:
-                items = expand(source)
-            except InputError as error:
+                items = expand(source, self._passed_over)
+            except UNREADABLE as error:
                 yield source, error
                 continue
             for item in items:
-                if not (is_video(str(item)) or camera_opener(item)):
-                    yield item, None
-                    continue
                 try:
-                    with closing(frames(item)) as stream:
+                    with closing(_frames_of(str(item))) as stream:
                         yield from ((item, frame) for frame in stream)
-                except InputError as error:
+                except UNREADABLE as error:
                     yield item, error
 
-    def _outcome(self, job: _Job) -> tuple[Source, _Outcome | InputError]:
+    def _outcome(self, job: _Job) -> tuple[Source, _Outcome | BitlensError]:
         source, frame = job
-        if isinstance(frame, InputError):
+        if isinstance(frame, BitlensError):
             return source, frame
         try:
             if frame:
-                return source, _Outcome(
-                    frame.source, frame.index, frame.image, self._read(frame.image)
-                )
-            # A pipeline may not need all of a file decoded. A pipe can be read only once.
-            name = str(source)
-            still = name if os.path.isfile(name) else load_image(name)
-            image = load_image(still) if self._pictures else None
-            return source, _Outcome(name, None, image, self._read(still))
-        except InputError as error:
+                with memory_for(page_name(frame.source, frame.page)):
+                    results = on_page([*self._read(frame.image)], frame.page)
+                return source, _Outcome(frame.source, frame, frame.image, results)
+            name = str(source)  # a pipeline may not need all of a file decoded
+            with memory_for(name):
+                image = load_image(name) if self._pictures else None
+                return source, _Outcome(name, None, image, self._read(name))
+        except UNREADABLE as error:
             return source, error
 
     def _handle(
-        self, source: str, frame: int | None, image: np.ndarray | None, results: Sequence[Any]
+        self, source: str, frame: Frame | None, image: np.ndarray | None, results: Sequence[Any]
     ) -> None:
+        index, page = (frame.index, frame.page) if frame else (0, None)
+        moment = index if frame and not frame.is_still else None
         if self._as_json:
-            found = [as_record(result) for result in results]
-            print_json({"source": source, "frame": frame or 0, self._name: found})
+            place = {"source": source, "frame": index} | ({"page": page} if page else {})
+            print_json(place | {self._name: [*map(as_record, results)]})
         else:
-            place = printable(source) + ("" if frame is None else f", frame {frame}")
+            name = page_name(source, page) + ("" if moment is None else f", frame {moment}")
             for result in results:
-                click.echo(f"{place}: {printable(result.caption)}")
-            if frame is None and not results:
-                click.echo(f"{place}: no {self._name}")
-        if self._pictures and image is not None and (results or frame is None):
+                click.echo(printable(f"{name}: {result.caption}"))
+            if moment is None and not results:
+                click.echo(printable(f"{name}: no {self._name}"))
+        if self._pictures and image is not None and (results or moment is None):
             from bitlens.edge.drawing import annotate
 
-            self._pictures.save(source, annotate(image, marks_of(image, results)), frame)
-            for name, stage in (self._explain(image) if self._explain else {}).items():
-                self._pictures.save(source, stage, frame, name)
+            self._pictures.save(
+                source, annotate(image, marks_of(image, results)), moment, page=page
+            )
+            for tag, stage in (self._explain(image) if self._explain else {}).items():
+                self._pictures.save(source, stage, moment, tag, page)
 
-    def _report(self, source: Source, error: InputError) -> None:
+    def _report(self, source: Source, error: BitlensError) -> None:
         if self._as_json:
             print_json({"source": public_name(source), "error": str(error)})
         self._problems.report(error)

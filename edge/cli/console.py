@@ -18,7 +18,9 @@ PATH = click.Path(path_type=Path)
 # Control characters, and those that reorder a line, could drive a terminal or disguise a link.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-SOURCE_HELP = "A SOURCE is a picture, a video, a folder, a camera index, picamera, or a stream URL."
+SOURCE_HELP = (
+    "A SOURCE is a picture, a PDF, a video, a folder, a camera index, picamera, or a stream URL."
+)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
 output_option = click.option(

@@ -10,11 +10,13 @@ from tqdm import tqdm
 
 from bitlens.edge.cli.batch import PictureFolder, marks_of
 from bitlens.edge.cli.console import Problems, print_json, printable
-from bitlens.edge.errors import InputError
+from bitlens.edge.errors import UNREADABLE, InputError
 from bitlens.edge.geometry import image_quad
-from bitlens.edge.sources.images import load_image
+from bitlens.edge.sources.images import ImageLike
+from bitlens.edge.sources.reading import frames_of_still
 
 Label = TypeVar("Label")
+_LABELLED_BY_PLACE = ("codes",)  # in Pascal VOC, which has no field for a page
 
 
 class Evaluation:
@@ -27,22 +29,32 @@ class Evaluation:
         self._failures: list[dict[str, Any]] = []
 
     def pictures(
-        self, labelled: Sequence[tuple[Path, Label]], unreadable: Callable[[Path, Label], object]
-    ) -> Iterator[tuple[Path, Label, np.ndarray]]:
-        """Each picture that opens. The others are reported, and passed to `unreadable`."""
+        self,
+        labelled: Sequence[tuple[Path, Label]],
+        unreadable: Callable[[Path, Label], object],
+    ) -> Iterator[tuple[Path, Label, Any]]:
+        """Each file that opens, as an `ImageLike`: its pixels, or its path if it has pages.
+
+        The others are reported, and passed to `unreadable`.
+        """
         for path, label in tqdm(labelled, unit=" pictures", delay=2, disable=None, leave=False):
             try:
-                yield path, label, load_image(path)
-            except InputError as error:
+                for frame in frames_of_still(path):  # so that a damaged page shows now
+                    image = path if frame.index else frame.image
+                    if frame.index and self._noun in _LABELLED_BY_PLACE:
+                        raise InputError(f"{path}: has several pages, but boxes for only one")
+            except UNREADABLE as error:
                 self.problems.report(error)
                 unreadable(path, label)
+            else:
+                yield path, label, image
 
     def add(
         self,
         source: object,
         expected: str,
         read: str | None = None,
-        image: np.ndarray | None = None,
+        image: ImageLike | None = None,
         results: Sequence[Any] = (),
         place: np.ndarray | None = None,
     ) -> None:
@@ -54,8 +66,11 @@ class Evaluation:
         if self._pictures and image is not None:
             from bitlens.edge.drawing import annotate
 
-            wanted = [(expected, image_quad(image) if place is None else place)]
-            self._pictures.save(str(source), annotate(image, marks_of(image, results), wanted))
+            for frame in frames_of_still(image):
+                shown = [x for x in results if x.page == frame.page]
+                wanted = [(expected, image_quad(frame.image) if place is None else place)]
+                marked = annotate(frame.image, marks_of(frame.image, shown), wanted)
+                self._pictures.save(str(source), marked, page=frame.page)
 
     def finish(self, figures: dict[str, Any] | None = None, remark: str = "") -> None:
         """Print the outcome, and exit. `figures` go into the JSON, and `remark` after the text."""

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
 from bitlens.edge.documents.keywords import Keywords
-from bitlens.edge.documents.picture import PictureScorer, Suggestion
+from bitlens.edge.documents.perusal import Perusal
+from bitlens.edge.documents.picture import PictureScorer
 from bitlens.edge.documents.rules import DEFAULT_RULES, Rule, keywords_of, load_rules
 from bitlens.edge.documents.settings import DocumentSettings
-from bitlens.edge.documents.text import TextReader, in_reading_order
-from bitlens.edge.documents.untilting import untilted_views
+from bitlens.edge.documents.text import TextReader
 from bitlens.edge.errors import InputError
+from bitlens.edge.geometry import Corners
 from bitlens.edge.pickling import Reopenable
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.edge.sources.images import ImageLike, load_image, on_every_page
@@ -30,8 +31,9 @@ class Document:
 
     kind: str
     confidence: float  # the picture's score; 1 where words alone decide
-    keywords: tuple[str, ...]  # those found before the rule was settled
+    keywords: tuple[str, ...]  # those found that speak for it
     text: str | None = field(default=None, repr=False)  # only on request, and never in a log
+    corners: Corners = ()  # source pixels, clockwise from the document's own top left
     page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
@@ -65,7 +67,7 @@ class DocumentClassifier(Reopenable):
         self._keywords = Keywords(words := keywords_of(self._rules))
         self.settings = self.model.settings(DocumentSettings)
         self._scorer = PictureScorer(self.model, self.settings, engine, threads)
-        self._reader = TextReader(self.model, engine, threads, words)
+        self.reader = TextReader(self.model, engine, threads, words)
         cv2.setNumThreads(threads)
 
     @property
@@ -77,57 +79,62 @@ class DocumentClassifier(Reopenable):
         """One result for each kind in a file, encoded bytes or an array; surest first."""
         pixels, strength = load_image(image), self._mode.removeprefix("picture").lstrip("+")
         documents, by_words = list[Document](), {kind: strength for kind in self._rules if strength}
+        suggested = self._scorer.suggestions(pixels)  # which in any mode tells where a kind lies
         if self._mode.startswith("picture"):
-            suggested = self._scorer.suggestions(pixels)
-            for kind in sorted(suggested, key=lambda kind: -suggested[kind].score):
+            for kind, seen in sorted(suggested.items(), key=lambda entry: -entry[1].score):
                 if kind in self._rules:
                     rules = {kind: self._rules[kind].get(strength)}
+                    text = Perusal(
+                        self.reader, self._other_reader, self.settings.document_pixels, pixels, seen
+                    )
                     # Straightening is slow, and a second kind is mostly the first one's look-alike.
-                    may_untilt, size = not documents, self.settings.document_pixels
-                    documents += self._judged(suggested[kind], rules, size, may_untilt)
+                    documents += [
+                        replace(x, confidence=round(seen.score, 4), corners=text.corners(seen))
+                        for x in self._judged(text, rules, may_untilt=not documents)
+                    ]
             # The network cannot suggest a kind that a user added, so its words must be enough.
             by_words = {kind: "strong" for kind in by_words if kind not in self._scorer.kinds}
         if by_words:
             rules = {kind: self._rules[kind].get(each) for kind, each in by_words.items()}
-            documents += self._judged(
-                Suggestion(1.0, pixels), rules, WHOLE_PIXELS, may_untilt=False
-            )
+            text = Perusal(self.reader, self._other_reader, WHOLE_PIXELS, pixels)
+            documents += [
+                replace(x, corners=text.corners(suggested.get(x.kind)))
+                for x in self._judged(text, rules, may_untilt=False)
+            ]
         return sorted(documents, key=lambda document: -document.confidence)
 
     def _judged(
-        self, seen: Suggestion, rules: dict[str, Rule | None], pixels: int, may_untilt: bool
+        self, text: Perusal, rules: dict[str, Rule | None], may_untilt: bool
     ) -> list[Document]:
+        """The kinds whose rules hold, as yet without a score or a place."""
         found, asked = set[str](), [rule for rule in rules.values() if rule]
 
         def is_settled() -> bool:
             return None not in [rule.verdict(found, False) for rule in asked]
 
+        def is_open() -> bool:
+            return not (is_settled() or all(rule.verdict(found) for rule in asked))
+
         def search(lines: Iterable[str]) -> None:
             for line in lines:
-                found.update(self._keywords.find(line))
-                if is_settled():
-                    return
+                if new := self._keywords.find(line) - found:
+                    found.update(new)
+                    if is_settled():
+                        return
 
-        lines = [*self._lines(seen.area, pixels)] if self._wants_text else []
         if not is_settled():
-            search(lines if self._wants_text else self._lines(seen.area, pixels))
+            search(text.lines())
         # Words that should be there and were not read may only be too steeply tilted.
-        if may_untilt and not all(rule.verdict(found) or is_settled() for rule in asked):
-            search(line for x in untilted_views(seen.area) for line in self._lines(x, pixels))
+        views = text.straightened()
+        while may_untilt and is_open() and (view := next(views, None)):
+            search(view)
         return [
             Document(
                 kind,
-                round(seen.score, 4),
-                tuple(word for word in (rule.keywords() if rule else ()) if word in found),
-                "\n".join(lines) if self._wants_text else None,
+                1.0,
+                tuple(x for x in (rule.keywords(negated_too=False) if rule else ()) if x in found),
+                "\n".join(text.full_text()) if self._wants_text else None,
             )
             for kind, rule in rules.items()
             if rule is None or rule.verdict(found)
         ]
-
-    def _lines(self, image: np.ndarray, pixels: int) -> Iterable[str]:
-        if self._other_reader:
-            lines = self._other_reader(np.ascontiguousarray(image))
-            return lines.splitlines() if isinstance(lines, str) else lines
-        own = self._reader.lines(image, pixels)
-        return (line.text for line in (in_reading_order([*own]) if self._wants_text else own))

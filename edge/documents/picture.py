@@ -21,6 +21,8 @@ _MARGIN = 0.5  # cells
 class Suggestion:
     score: float
     area: np.ndarray  # the part of the picture that shows it
+    origin: tuple[int, int]  # of that part, as x and y
+    shares: np.ndarray  # how much of each cell of the whole picture it covers
 
 
 class PictureScorer:
@@ -43,15 +45,24 @@ class PictureScorer:
             axis=0
         )
         return {
-            kind: Suggestion(float(scores[index]), _area(image, chances[:, :, index]))
+            kind: Suggestion(
+                float(scores[index]), *_area(image, chances[:, :, index]), _shares(chances, index)
+            )
             for index, kind in enumerate(self.kinds)
             if scores[index] >= settings.least_score
         }
 
 
-def _area(image: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def _shares(chances: np.ndarray, kind: int) -> np.ndarray:
+    """A cell that is torn between this kind and another is still covered."""
+    own, any_kind = chances[:, :, kind], chances.sum(axis=2)
+    return np.where(own >= _LEAST_CELL_CHANCE * any_kind, any_kind, own)
+
+
+def _area(image: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     shown = chances >= _LEAST_CELL_CHANCE * chances.max()
     x, y, wide, tall = cv2.boundingRect(shown.view(np.uint8))
     edges = np.array([[y - _MARGIN, x - _MARGIN], [y + tall + _MARGIN, x + wide + _MARGIN]])
     starts, ends = (edges * image.shape[:2] / chances.shape).clip(0)
-    return image[tuple(map(slice, starts.astype(int), np.ceil(ends).astype(int)))]
+    (top, left), (bottom, right) = starts.astype(int).tolist(), np.ceil(ends).astype(int).tolist()
+    return image[top:bottom, left:right], (left, top)

@@ -26,8 +26,9 @@ class Rule:
     operator: str  # AND, OR or NOT
     parts: tuple["Rule | str", ...]
 
-    def keywords(self) -> list[str]:
-        each = ([part] if isinstance(part, str) else part.keywords() for part in self.parts)
+    def keywords(self, negated_too: bool = True) -> list[str]:
+        parts = self.parts if negated_too or self.operator != "NOT" else ()
+        each = ([part] if isinstance(part, str) else part.keywords(negated_too) for part in parts)
         return [*dict.fromkeys(word for words in each for word in words)]
 
     def verdict(self, found: Collection[str], all_read: bool = True) -> bool | None:

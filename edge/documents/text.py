@@ -30,6 +30,16 @@ class TextLine:
     confidence: float
     row: Row
 
+    @property
+    def middle(self) -> complex:
+        return (self.row[0].centre + self.row[-1].centre) / 2
+
+    @property
+    def heading(self) -> complex:
+        """The way that it runs, times its Chinese characters. Digits also read upside down."""
+        weight = sum(not x.isascii() for x in self.text) + len(self.text) / 20
+        return self.row[0].along * weight * self.confidence**4
+
 
 class TextReader:
     """Where characters are in doubt, it prefers one of `words` to a slightly likelier jumble."""

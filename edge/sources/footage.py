@@ -4,12 +4,13 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
+from pathlib import Path
 
 from bitlens.edge.errors import InputError, Report
 from bitlens.edge.sources.cameras import camera_opener, public_name
-from bitlens.edge.sources.images import IMAGE_SUFFIXES
+from bitlens.edge.sources.folders import PassedOver, medium_of
 from bitlens.edge.sources.live import LiveFeed
-from bitlens.edge.sources.reading import Frame, expand, is_video, video_frames
+from bitlens.edge.sources.reading import Frame, is_folder, log_warning, video_frames
 
 Moving = str | os.PathLike[str] | int
 
@@ -53,11 +54,13 @@ class Footage:
 def footage_of(sources: Iterable[Moving], report: Report) -> list[Footage]:
     """Each source once, the live ones first. A folder stands for its videos."""
     found: dict[str, Footage] = {}
+    passed_over = PassedOver()
     for source in sources:
         try:
-            found |= {str(x): Footage(x) for x in _expanded(source)}
+            found |= {str(x): Footage(x) for x in _expanded(source, passed_over)}
         except InputError as error:
             report(error)
+    passed_over.tell(log_warning)
     names = Counter[str]()
     for footage in found.values():  # a recorder's channels may differ only in the hidden query
         names[footage.name] += 1
@@ -65,13 +68,13 @@ def footage_of(sources: Iterable[Moving], report: Report) -> list[Footage]:
     return sorted(found.values(), key=lambda footage: not footage.is_live)
 
 
-def _expanded(source: Moving) -> list[Moving]:
+def _expanded(source: Moving, passed_over: PassedOver) -> list[Moving]:
     if not isinstance(source, str | os.PathLike | int):
         raise InputError(f"expected a video, a folder or a camera, not {type(source).__name__}")
-    if (items := expand(source)) != [source]:
-        if videos := [str(x) for x in items if is_video(str(x))]:
-            return [*videos]
+    if is_folder(source):
+        if videos := passed_over.media_in(Path(source), "video"):
+            return [*map(str, videos)]
         raise InputError(f"{source}: the folder holds no videos")
-    if not camera_opener(source) and os.path.splitext(str(source))[1].lower() in IMAGE_SUFFIXES:
+    if not camera_opener(source) and medium_of(str(source)) == "picture":
         raise InputError(f"{source}: a picture, not a video: read it with bitlens plates")
     return [source]

@@ -17,6 +17,7 @@ from PIL import Image
 from bitlens.edge.errors import InputError, memory_for, one_line
 from bitlens.edge.files import write_atomically
 from bitlens.edge.sources.decoding import Jpeg, decoding, open_with_pillow
+from bitlens.edge.sources.heif_tracks import has_track, pages_of_track
 from bitlens.edge.sources.pages import MAX_PAGES, OnePicture, Pages, Picture
 from bitlens.edge.sources.pdf import pages_of_pdf
 from bitlens.edge.sources.pillow_pages import PillowPages, pages_of_image
@@ -30,6 +31,7 @@ IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .apng .webp .bmp .tif .tiff .gif .ppm .pgm .pbm .heic .heif .hif "
     ".avif".split()
 )
+PAGE_SUFFIXES = IMAGE_SUFFIXES | {".pdf"}
 _log = logging.getLogger(__name__)
 
 
@@ -104,8 +106,9 @@ def _pages_of_file(file: io.BufferedReader, name: str, limit: int) -> Iterator[P
         if not (file_format := picture_format(header)):
             cause = "not an image in a known format" if header else "the file is empty"
             raise InputError(f"{name}: {cause}")
-        if file_format == "PDF":
-            with pages_of_pdf(file, name, limit) as pages:
+        if file_format == "PDF" or (file_format == "HEIF" and has_track(file)):
+            opener = pages_of_pdf if file_format == "PDF" else pages_of_track
+            with opener(file, name, limit) as pages:
                 yield pages
             return
         with open_with_pillow(file, file_format, header, name) as picture:

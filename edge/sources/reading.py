@@ -1,24 +1,25 @@
 """One way in for every source: files, folders, bytes, arrays, videos, cameras and streams."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeGuard
 
 import cv2
 import numpy as np
 
-from bitlens.edge.errors import InputError
-from bitlens.edge.files import list_files
+from bitlens.edge.errors import InputError, memory_for, one_line
 from bitlens.edge.sources.cameras import camera_opener, open_capture, public_name
-from bitlens.edge.sources.images import IMAGE_SUFFIXES, ImageLike, load_image
+from bitlens.edge.sources.containers import is_whole
+from bitlens.edge.sources.folders import PassedOver, medium_of
+from bitlens.edge.sources.images import ImageLike, load_image, open_pages
 from bitlens.edge.sources.live import LiveFeed
+from bitlens.edge.sources.pages import Pages
 
-VIDEO_SUFFIXES = frozenset(
-    ".avi .mp4 .m4v .mov .mkv .webm .flv .wmv .mpg .mpeg .ts .3gp .h264 .h265 .hevc .mjpeg "
-    ".264 .265 .mjpg .dav .asf .mts .m2ts .3g2 .ogv .vob .mxf".split()
-)
+_log = logging.getLogger(__name__)
 _LONGEST_DAMAGE = 10_000  # frames, which bounds the tries at the end of a truncated file
 Source = ImageLike | int
 
@@ -34,48 +35,71 @@ class Frame:
     is_still: bool = False
     position: float = 0.0  # seconds into a video file
     rate: float = 0.0  # a video file's frames a second
+    page: int | None = None  # from 1, in a PDF or a file of several pictures
 
 
-def expand(source: Source) -> list[Source]:
+def is_folder(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and not camera_opener(source) and os.path.isdir(str(source))
+
+
+def expand(source: Source, passed_over: PassedOver) -> list[Source]:
     """The pictures and videos in a folder, at any depth. Anything else stands for itself."""
-    if (
-        not isinstance(source, str | os.PathLike)
-        or camera_opener(source)
-        or not os.path.isdir(source)
-    ):
+    if not is_folder(source):
         return [source]
-    if files := list_files(Path(source), IMAGE_SUFFIXES | VIDEO_SUFFIXES):
+    if files := passed_over.media_in(Path(source), "picture", "video"):
         return [*files]
     raise InputError(f"{os.fspath(source)}: the folder holds no pictures or videos")
 
 
 def is_video(path: str | os.PathLike[str]) -> bool:
-    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
+    return medium_of(path) == "video"
 
 
 def frames(source: Source) -> Generator[Frame, None, None]:
-    """Every frame of a file or folder, or the newest frame of a live source, again and again.
+    """Every page or frame of a file or folder, or a live source's newest frame again and again.
 
     A live source is a camera index, `/dev/video0`, `picamera` or `picamera:1`, or a stream URL.
     It must open at first; after that it is reopened whenever it fails or stalls.
+    After a folder, a warning is logged with the count of files that were passed over.
     """
-    for item in expand(source):
+    for item in expand(source, passed_over := PassedOver()):
         if isinstance(item, str | int) and (opener := camera_opener(item)):
             with LiveFeed(public_name(item), opener) as feed:
                 yield from (Frame(feed.name, *capture) for capture in feed)
         elif isinstance(item, str | os.PathLike) and is_video(item):
             yield from video_frames(os.fspath(item))
         elif not isinstance(item, int):
-            name = os.fspath(item) if isinstance(item, str | os.PathLike) else "image"
-            yield Frame(name, 0, load_image(item), time.monotonic(), is_still=True)
+            yield from frames_of_still(item)
+    passed_over.tell(log_warning)
+
+
+def log_warning(message: str) -> None:
+    """File names in it cannot drive a terminal."""
+    _log.warning("%s", repr(message)[1:-1])
+
+
+def frames_of_still(image: ImageLike) -> Iterator[Frame]:
+    name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
+    with open_pages(image) as pages:
+        yield from (page_frame(name, pages, index) for index in range(len(pages)))
+
+
+def page_frame(name: str, pages: Pages, index: int) -> Frame:
+    image = load_image(pages.picture(index))
+    return Frame(name, index, image, time.monotonic(), is_still=True, page=pages.number(index))
 
 
 def video_frames(
     path: str, is_wanted: Callable[[float], bool] | None = None, threads: int | None = None
 ) -> Iterator[Frame]:
     """`is_wanted` is asked of each position. The other frames are never turned into BGR."""
-    if not os.path.isfile(path):
-        raise InputError(f"{path}: no such file or directory")
+    try:
+        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+            raise InputError(f"{path}: a video must be a file, not a pipe or a device")
+        whole = is_whole(path)
+    except OSError as error:
+        raise InputError(f"{path}: {one_line(error)}") from error
     if os.path.getsize(path) == 0:
         raise InputError(f"{path}: the file is empty")
     # FFmpeg would take a relative name with a colon for a URL.
@@ -90,15 +114,19 @@ def video_frames(
             last, stamp = stamp, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             position += stamp - last if stamp > last else min(count, 1) / rate
             if is_wanted is None or is_wanted(position):
-                if (image := capture.retrieve()[1]) is None:
+                with memory_for(path):
+                    image = capture.retrieve()[1]
+                if image is None:
                     break
                 yield Frame(path, count, image, time.monotonic(), position=position, rate=rate)
             count += 1
         if count == 0:
             raise InputError(f"{path}: not a video in a known format, or damaged")
         # Some containers only estimate their length, so a small shortfall proves nothing.
-        if max(count + lost, position * rate) < 0.9 * promised - 5:
+        if whole is None and max(count + lost, position * rate) < 0.9 * promised - 5:
             raise InputError(f"{path}: truncated: it ends after {count} of {promised:.0f} frames")
+        if whole is False:
+            raise InputError(f"{path}: truncated: it breaks off after {count} frames")
         if lost:
             raise InputError(f"{path}: damaged: {lost} of its frames could not be decoded")
     finally:

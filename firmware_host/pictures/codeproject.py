@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from bitlens.edge.errors import InputError
 from bitlens.edge.plates.reader import TASK, Plate
 from bitlens.firmware_host.pictures.desk import Reading
-from bitlens.firmware_host.pictures.routes import TAKES_A_PICTURE, box_of, desk_of
+from bitlens.firmware_host.pictures.routes import TAKES_A_PICTURE, box_of, desk_of, page_of
 
 router = APIRouter(tags=["As CodeProject.AI"])
 _SIDES = ("x_min", "y_min", "x_max", "y_max")
@@ -48,4 +48,4 @@ def _describe(reading: Reading) -> dict[str, Any]:
 
 def _prediction(plate: Plate) -> dict[str, Any]:
     read = {"confidence": plate.confidence, "label": f"Plate: {plate.text}", "plate": plate.text}
-    return read | dict(zip(_SIDES, box_of(plate), strict=True))
+    return read | page_of(plate) | dict(zip(_SIDES, box_of(plate), strict=True))

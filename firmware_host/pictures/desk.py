@@ -13,7 +13,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 
-from bitlens.edge.errors import InputError, MissingExtraError, OutOfMemoryError
+from bitlens.edge.errors import UNREADABLE, MissingExtraError, OutOfMemoryError
 from bitlens.edge.sources.images import on_page, open_pages
 from bitlens.edge.sources.pages import TooManyPagesError
 from bitlens.firmware_host.pictures.refusal import Refusal
@@ -108,7 +108,7 @@ class Desk:
             return JSONResponse(describe(Reading(upload, results, elapsed * 1e3)))
         except Refusal as refusal:
             return refusal.status, str(refusal)
-        except (InputError, MissingExtraError, OutOfMemoryError) as error:
+        except UNREADABLE as error:
             return _STATUSES.get(type(error), 400), str(error)
 
     def _read(self, task: str, content: bytes) -> list[Any]:

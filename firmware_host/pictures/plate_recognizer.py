@@ -11,7 +11,7 @@ from bitlens.edge.pipelines import reads_latin_plates
 from bitlens.edge.plates.reader import TASK, Plate
 from bitlens.edge.version import VERSION
 from bitlens.firmware_host.pictures.desk import Reading
-from bitlens.firmware_host.pictures.routes import TAKES_A_PICTURE, box_of, desk_of
+from bitlens.firmware_host.pictures.routes import TAKES_A_PICTURE, box_of, desk_of, page_of
 
 router = APIRouter(tags=["As Plate Recognizer"])
 _MOST_CALLS = 2**31 - 1  # there is no quota, but clients subtract from one
@@ -59,13 +59,17 @@ async def info(request: Request) -> dict[str, Any]:
 
 def _result(plate: Plate, region: str) -> dict[str, Any]:
     read = {"score": round(plate.confidence, 3), "plate": plate.text.lower()}
-    return read | {
-        "box": dict(zip(_SIDES, box_of(plate), strict=True)),
-        "region": {"code": region, "score": 0.0 if region == "unknown" else read["score"]},
-        "candidates": [read],
-        "dscore": read["score"],
-        "vehicle": _NO_VEHICLE,
-    }
+    return (
+        read
+        | page_of(plate)
+        | {
+            "box": dict(zip(_SIDES, box_of(plate), strict=True)),
+            "region": {"code": region, "score": 0.0 if region == "unknown" else read["score"]},
+            "candidates": [read],
+            "dscore": read["score"],
+            "vehicle": _NO_VEHICLE,
+        }
+    )
 
 
 def _echoed(value: object) -> str | None:

@@ -28,7 +28,8 @@ TAKES_A_PICTURE: dict[str, Any] = {
     "responses": {
         "400": {"description": "Not a picture that can be read. `detail` says why."},
         "401": {"description": "The token is missing or wrong."},
-        "413": {"description": "Too many bytes or pixels."},
+        "413": {"description": "Too many bytes, pixels or pages."},
+        "415": {"description": "A PDF, and the [pdf] extra is not installed."},
         "429": {"description": "The queue is full. Try again in a second."},
     },
 }
@@ -36,6 +37,10 @@ TAKES_A_PICTURE: dict[str, Any] = {
 
 def desk_of(request: Request) -> Desk:
     return request.app.state.desk
+
+
+def page_of(plate: Plate) -> dict[str, Any]:
+    return {"page": plate.page} if plate.page else {}
 
 
 def box_of(plate: Plate) -> tuple[int, int, int, int]:

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from bitlens.edge.errors import one_line
+from bitlens.edge.errors import MissingExtraError, one_line
 from bitlens.firmware_host.config import describe_errors
 from bitlens.firmware_host.database import StorageError
 from bitlens.firmware_host.language.problems import Problem
@@ -44,7 +44,7 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse(content, error.status_code, error.headers)
     if isinstance(error, StorageError | OSError):
         return error_response(Problem("storage_failed"), detail=one_line(error))
-    if isinstance(error, ValueError):
+    if isinstance(error, ValueError | MissingExtraError):
         return error_response(Problem("bad_request", cause=error), detail=str(error))
     return error_response(Problem("internal_error"))
 
@@ -54,6 +54,7 @@ def explain_errors(app: FastAPI) -> None:
         RequestValidationError,
         HTTPException,
         ValueError,
+        MissingExtraError,
         StorageError,
         OSError,
         Exception,

@@ -80,7 +80,9 @@ def read_site(folder: Path) -> Site:
         names = [LISTING, *json.loads((folder / LISTING).read_bytes())["files"]]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ExportError(f"{folder}: not a site that `bitlens export --to web` wrote") from error
-    present = {x.relative_to(folder).as_posix(): x for x in list_files(folder, TYPES)}
+    present = {
+        x.relative_to(folder).as_posix(): x for x in list_files(folder, TYPES, follow_links=False)
+    }
     if missing := [name for name in names if name not in present]:
         raise ExportError(f"{folder}: {missing[0]} is missing: export the site again")
     return {name: present[name].read_bytes() for name in names}

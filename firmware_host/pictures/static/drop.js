@@ -12,9 +12,9 @@ async function ask(path, body) {
   return answer;
 }
 
-function describe({ text, label, kind, format, confidence }) {
+function describe({ text, label, kind, format, confidence, page }) {
   const item = document.createElement("li");
-  item.textContent = [text, label, kind, format, confidence?.toFixed(2)]
+  item.textContent = [page && `page ${page}`, text, label, kind, format, confidence?.toFixed(2)]
     .filter(Boolean)
     .join(" · ");
   return item;
@@ -29,7 +29,8 @@ function draw(bitmap, results) {
   pen.scale(scale, scale);
   pen.drawImage(bitmap, 0, 0);
   Object.assign(pen, { strokeStyle: "#46e646", lineWidth: Math.max(2, bitmap.width / 250) });
-  for (const { corners = [] } of results) {
+  for (const { corners = [], page } of results) {
+    if (page > 1) continue; // a browser shows only the first
     pen.beginPath();
     for (const [x, y] of corners) pen.lineTo(x, y);
     pen.closePath();

@@ -17,8 +17,9 @@ Layout = Callable[[Random, Typefaces, Words], Sheet]
 CARD = (680, 430)
 _BLUE, _PINK, _PALE = (245, 228, 205), (228, 220, 242), (240, 240, 236)
 _GREEN, _CREAM = (205, 232, 205), (208, 238, 246)
+TINTS = (_BLUE, _PINK, _PALE, _GREEN, _CREAM)
 _LABEL_BLUE = (170, 115, 55)
-_COUNTRY = "中华人民共和国"
+COUNTRY = "中华人民共和国"
 # A field's place, its label, where the label ends, and its value's pattern for `_invented`.
 Field = tuple[float, float, str, float, str]
 
@@ -84,7 +85,7 @@ def id_front(rng: Random, typefaces: Typefaces, words: Words) -> Sheet:
 def id_back(rng: Random, typefaces: Typefaces, words: Words) -> Sheet:
     sheet = _id_card(rng, typefaces)
     sheet.emblem(0.145, 0.23, 0.145, RED, rng.choice((_PINK, _PINK, GOLD)))
-    sheet.write(0.33, 0.17, words(_COUNTRY), 0.105, until=0.87, face=sheet.other_face)
+    sheet.write(0.33, 0.17, words(COUNTRY), 0.105, until=0.87, face=sheet.other_face)
     sheet.write(0.28, 0.37, words("居民身份证"), 0.17, until=0.92, face=sheet.other_face)
     fields = [(0.23, 0.74, "签发机关", 0.375, "11"), (0.23, 0.86, "有效期限", 0.375, "period")]
     _fill(sheet, words, fields, (0.055, 0.056))
@@ -108,7 +109,7 @@ def _licence(rng: Random, typefaces: Typefaces, tint: Colour, fields: list[Field
 def _main_page(
     sheet: Sheet, words: Words, title: str, fields: list[Field], seal_top: float
 ) -> Sheet:
-    sheet.write(0.17, 0.085, words(_COUNTRY + title), 0.07, until=0.83)
+    sheet.write(0.17, 0.085, words(COUNTRY + title), 0.07, until=0.83)
     sheet.write(0.2, sheet.rng.uniform(0.138, 0.155), latin(sheet.rng, 8)[:46], 0.04)
     sheet.square_seal((0.045, seal_top, 0.28, seal_top + 0.34))
     _fill(sheet, words, fields, (0.041, 0.056), glossed=True)
@@ -134,7 +135,7 @@ def driving_second_page(rng: Random, typefaces: Typefaces, words: Words) -> Shee
         (0.47, 0.31, "档案编号", 0.6, "code"), (0.05, 0.43, "记录", 0.12, "16"),
     ]  # fmt: skip
     sheet = _licence(rng, typefaces, _GREEN, fields)
-    sheet.write(0.13, 0.09, words(_COUNTRY + "机动车驾驶证副页"), 0.066, until=0.87)
+    sheet.write(0.13, 0.09, words(COUNTRY + "机动车驾驶证副页"), 0.066, until=0.87)
     _fill(sheet, words, fields, (0.046, 0.055))
     for y in (0.6, 0.71, 0.82, 0.93):
         sheet.rule((0.05, y, 0.95, y), (110, 110, 100))

@@ -5,6 +5,7 @@ from random import Random
 from bitlens.quant.synthesis.backdrops import random_colour
 from bitlens.quant.synthesis.typefaces import Typefaces
 from bitlens.quant.tasks.documents.layouts import CARD, certificate_paper
+from bitlens.quant.tasks.documents.permits import draw_permit
 from bitlens.quant.tasks.documents.prose import chinese, date, digits, latin, phrase
 from bitlens.quant.tasks.documents.sheet import BLACK, GOLD, RED, WHITE, Colour, Sheet
 
@@ -157,5 +158,5 @@ def certificate(rng: Random, typefaces: Typefaces) -> Sheet:
 
 OTHER_PAPERS = (
     bank_card, business_card, other_pass, other_pass, other_pass, form, form, receipt, prose_page,
-    prose_page, certificate,
+    prose_page, certificate, *[draw_permit] * 9,
 )  # fmt: skip

@@ -3,7 +3,7 @@
 from random import Random
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from bitlens.quant.quantizers import Bits
@@ -14,11 +14,18 @@ from bitlens.quant.trainer import Predict
 
 PICTURE_SHAPE = (192, 256, 3)  # nominal: it takes any multiple of 32
 _CELL, _BATCH_SIZE = 32, 16
+_EARLY_BLOCKS = 14  # all before the stride reaches a whole cell
 _SIZES = ((256, 160), (224, 160), (160, 224), (192, 192))
 
 
 def build_picture_network(bits: Bits) -> MobileNet:
     return MobileNet(2, 1.0, len(PAGES) + 1, bits, pooled=False)
+
+
+def freeze_early_layers(network: nn.Module) -> None:
+    """For fine-tuning. They keep what real photos taught them, and a step is far quicker."""
+    for block in [*network.get_submodule("body").children()][:_EARLY_BLOCKS]:
+        block.requires_grad_(False)
 
 
 class PictureTask:

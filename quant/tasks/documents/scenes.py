@@ -75,10 +75,11 @@ def _pose(rng: Random, image: np.ndarray, length: float, most_tilt: float) -> np
 
 def labelled_scene(
     rng: Random, typefaces: Typefaces, photos: list[np.ndarray]
-) -> tuple[np.ndarray, set[str]]:
-    """A phone's picture of up to three papers, and the kinds among them."""
+) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
+    """A phone's picture of up to three papers, and the corners of those of each kind."""
     width, height = rng.choice(((1600, 1200), (1200, 1600), (1280, 960)))
-    scene, kinds = photo_piece(rng, rng.choice(photos), width, height, 0.6), set()
+    scene = photo_piece(rng, rng.choice(photos), width, height, 0.6)
+    kinds: dict[str, list[np.ndarray]] = {}
     count, taken = rng.choices((0, 1, 2, 3), (5, 57, 28, 10))[0], list[np.ndarray]()
     for _ in range(count):
         paper = draw_paper(rng, typefaces, 0.6 if count == 1 else 0.82, 0.1)
@@ -89,8 +90,24 @@ def labelled_scene(
         if (quad := next((x for x in tries if x is not None), None)) is not None:
             lay_down(rng, scene, paper.image, quad)
             taken.append(within(quad, box_quad(-0.05, -0.05, 1.05, 1.05)))
-            kinds |= {paper.kind} if paper.kind else set()
+            if paper.kind:
+                kinds.setdefault(paper.kind, []).append(quad)
     return photograph(rng, scene, 1.5), kinds
+
+
+def upload_of(rng: Random, paper: np.ndarray, photos: list[np.ndarray]) -> np.ndarray:
+    """One paper as people send it: photographed, or scanned to its edges and perhaps shrunk."""
+    if rng.random() < 0.3:
+        scale = rng.uniform(450, 1100) / max(paper.shape)
+        scan = resample(paper, *(round(side * scale) for side in paper.shape[1::-1]))
+        return photograph(rng, scan, 0.8)
+    width, height = rng.choice(((1280, 960), (960, 1280)))
+    scene = photo_piece(rng, rng.choice(photos), width, height, 0.6)
+    shape = _pose(rng, paper, rng.uniform(0.5, 0.95) * 1280, 35)
+    shape *= min(1, *(0.98 * np.array((width, height)) / np.ptp(shape, axis=0)))
+    middle = (np.array((width, height)) - shape.min(axis=0) - shape.max(axis=0)) / 2
+    lay_down(rng, scene, paper, (shape + middle).astype(np.float32))
+    return photograph(rng, scene, 1.5)
 
 
 class SceneMaker:

@@ -21,6 +21,7 @@ from bitlens.quant.tasks.documents.picture_task import (
     PICTURE_SHAPE,
     PictureTask,
     build_picture_network,
+    freeze_early_layers,
 )
 from bitlens.quant.tasks.documents.prose import ALPHABET
 from bitlens.quant.tasks.documents.reader_data import LineMaker
@@ -49,6 +50,8 @@ def train_documents(recipe: Recipe, folder: Path, report: Report) -> dict[str, R
     if recipe.options["pretrained"]:
         load_pretrained(networks["picture"], recipe.options["pretrained"])
     run.begin(networks, len(photos))
+    if run.start:
+        freeze_early_layers(networks["picture"])
     for name, schedule in run.schedules().items():
         task: Task
         if name == "reader":

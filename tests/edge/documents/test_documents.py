@@ -8,15 +8,17 @@ import pytest
 
 from bitlens import DocumentClassifier
 from bitlens.edge.documents.classifier import MODES, TASK
+from bitlens.edge.documents.keywords import Keywords
 from bitlens.edge.documents.lexicon import Lexicon
-from bitlens.edge.documents.rules import DEFAULT_RULES
+from bitlens.edge.documents.rules import DEFAULT_RULES, keywords_of, load_rules
 from bitlens.edge.documents.text import TextReader
-from bitlens.edge.geometry import box_quad
+from bitlens.edge.geometry import box_quad, image_quad
 from bitlens.edge.runtime.model import Model
 from bitlens.edge.sources.images import save_image
 from bitlens.quant.synthesis.pasting import paste, seen_quad
 from bitlens.quant.synthesis.typefaces import Typefaces
 from bitlens.quant.tasks.documents import layouts, other_papers, prose
+from bitlens.quant.tasks.documents.permits import KNOWN_PERMITS, draw_permit
 from bitlens.quant.tasks.documents.sheet import WHITE, Sheet
 from helpers import EXAMPLE, bitlens, street
 
@@ -36,12 +38,12 @@ def card(typefaces):
     return on_a_desk(layouts.id_front(Random(1), typefaces, str))
 
 
+def place_of(sheet, turn=0, tilt=0):
+    return seen_quad(Random(turn), *sheet.size * 850 / max(sheet.size), turn, tilt) + 550
+
+
 def on_a_desk(sheet, turn=0, tilt=0):
-    scene, (height, width) = street(1100, 1100), sheet.image.shape[:2]
-    scale = 850 / max(width, height)
-    paste(
-        scene, sheet.image, seen_quad(Random(turn), width * scale, height * scale, turn, tilt) + 550
-    )
+    paste(scene := street(1100, 1100), sheet.image, place_of(sheet, turn, tilt))
     return scene
 
 
@@ -52,10 +54,43 @@ def kinds(documents):
 @pytest.mark.parametrize("layout", layouts.PAGES, ids=lambda layout: layout.__name__)
 def test_every_page_is_known_at_each_rotation_and_tilted(classifier, typefaces, layout):
     for turn in (0, 90, 183, 270):
-        scene = on_a_desk(layout(Random(turn), typefaces, str), turn, tilt=20)
-        (document,) = classifier.read(scene)
+        sheet = layout(Random(turn), typefaces, str)
+        (document,) = classifier.read(on_a_desk(sheet, turn, tilt=20))
         assert document.kind == layouts.PAGES[layout]
         assert document.keywords
+        assert np.abs(document.corners - place_of(sheet, turn, tilt=20)).max() < 20
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_corners_start_at_the_documents_own_top_left_in_every_mode(typefaces, mode):
+    sheet = layouts.id_front(Random(1), typefaces, str)
+    (document,) = DocumentClassifier(mode=mode).read(on_a_desk(sheet, 170))
+    assert np.abs(document.corners - place_of(sheet, 170)).max() < 20
+
+
+def test_a_scan_that_is_cut_to_its_edges_has_the_pictures_corners(classifier, typefaces):
+    (document,) = classifier.read(scan := layouts.driving_licence(Random(0), typefaces, str).image)
+    assert np.abs(document.corners - image_quad(scan)).max() < 20
+
+
+def test_permits_are_not_taken_for_documents(typefaces):
+    classifier = DocumentClassifier()
+    scans = {x.title: draw_permit(Random(0), typefaces, [x]).image for x in KNOWN_PERMITS}
+    assert [title for title, scan in scans.items() if classifier.read(scan)] == []
+
+
+def test_no_permits_words_satisfy_a_rule():
+    rules = load_rules()
+    keywords = Keywords(keywords_of(rules))
+    for permit in KNOWN_PERMITS:
+        found = set().union(*map(keywords.find, [permit.title, *permit.labels]))
+        holding = [x for x, each in rules.items() for rule in each.values() if rule.verdict(found)]
+        assert holding == [], permit.title
+
+
+def test_a_copy_that_is_marked_for_a_purpose_is_still_an_identity_card(card):
+    lines = ["姓名", "公民身份号码", "仅供办理居住证使用"]
+    assert kinds(DocumentClassifier(text_reader=lambda _: lines).read(card)) == ["id_card"]
 
 
 @pytest.mark.parametrize(
@@ -119,12 +154,14 @@ def test_each_mode_asks_for_its_own_evidence(mode, card):
         )
 
     assert found(card) == (mode == "picture")
-    assert found(card, "民 族") == ("strong" not in mode)
+    assert not found(card, "民 族", "有效期限") or mode == "picture"
+    assert found(card, "民 族", "住址") == ("strong" not in mode)
     assert found(street(), "姓名", "性别", "公民身份号码") == ("picture" not in mode)
     assert "id_card" in kinds(DocumentClassifier(mode=mode).read(card))
 
 
-def test_no_more_is_read_than_the_rules_need(card):
+def test_no_more_is_read_than_the_rules_need(card, tmp_path):
+    (rules := tmp_path / "rules.toml").write_text("[id_card]\nstrong = '姓名 OR 性别'", "utf-8")
     asked = []
 
     def lines(image):
@@ -132,7 +169,7 @@ def test_no_more_is_read_than_the_rules_need(card):
             asked.append(line)
             yield line
 
-    classifier = DocumentClassifier(text_reader=lines)
+    classifier = DocumentClassifier(rules=rules, text_reader=lines)
     assert classifier.read(EXAMPLE) == asked == []
     assert classifier.read(card)[0].keywords == ("姓名",)
     assert asked == ["某某", "姓名"]
@@ -144,7 +181,8 @@ def test_full_text_comes_only_on_request_and_stays_out_of_logs(card, tmp_path):
     assert max(document.text.split(), key=len) not in repr(document)
     save_image(path := tmp_path / "card.png", card)
     plain, full = (bitlens("documents", path, "--json", *x) for x in ([], ["--text"]))
-    assert json.loads(plain.stdout)["documents"][0].keys() == {"kind", "confidence", "keywords"}
+    fields = {"kind", "confidence", "keywords", "corners"}
+    assert json.loads(plain.stdout)["documents"][0].keys() == fields
     assert "住址" in json.loads(full.stdout)["documents"][0]["text"]
     assert plain.stderr == full.stderr == ""
 
@@ -164,6 +202,8 @@ def test_a_rules_file_adds_a_kind(typefaces, card, tmp_path):
     )
     result = bitlens("eval", "documents", tmp_path, "--rules", rules)
     assert "3 of 3 pictures right" in result.stdout
+    (document,) = DocumentClassifier(rules=rules).read(tmp_path / "permit.png")
+    assert np.abs(document.corners - place_of(sheet)).max() < 20
     assert "line 5: expected a file, and kinds" in result.stderr
 
 

@@ -1,7 +1,9 @@
 """Files of several pictures, and PIL images."""
 
 import io
+import json
 import struct
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +16,9 @@ from PIL import Image, TiffImagePlugin
 from bitlens.edge.errors import InputError, MissingExtraError
 from bitlens.edge.pipelines import as_record, example_for, open_pipeline
 from bitlens.edge.runtime.model import Model
+from bitlens.edge.sources import frames
 from bitlens.edge.sources.images import load_image, open_pages
+from helpers import EXAMPLE, EXAMPLE_TEXT, bitlens, require_programs
 
 pillow_heif.register_heif_opener()
 SHADES = [40, 120, 200]
@@ -176,3 +180,60 @@ def test_a_pil_image_outlives_its_file(tmp_path):
     with Image.open(tmp_path / "a.gif") as picture:
         picture.load()
     assert shades(picture) == [(None, 40)]
+
+
+def test_frames_have_their_pages():
+    found = [(x.index, x.page, x.is_still) for x in frames(bound(FLATS, "TIFF"))]
+    assert found == [(0, 1, True), (1, 2, True), (2, 3, True)]
+    assert [x.page for x in frames(FLATS[0])] == [None]
+
+
+def test_a_truncated_tiff_gives_its_good_pages_and_then_says_so():
+    content, pages = tiff_of(*((x, {}) for x in FLATS)), []
+    with pytest.raises(InputError, match="page 2: damaged or truncated"):
+        pages.extend(x.page for x in frames(content[: len(content) // 3 - 4]))
+    assert pages == [1]
+
+
+def test_a_heif_sequence_that_is_a_track_gives_every_frame(tmp_path):
+    require_programs("ffmpeg")
+    (tmp_path / "a.png").write_bytes(bound(FLATS, "PNG", duration=100))
+    command = "ffmpeg -v error -i a.png -pix_fmt yuv420p -c:v libx265 -brand msf1 -f mp4 a"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    content = (tmp_path / "a").read_bytes().replace(b"\0vide", b"\0pict")
+    assert shades(content) == [*enumerate(SHADES, 1)]
+
+
+def test_eval_looks_at_every_page(tmp_path):
+    pages = [FLATS[0], Image.open(EXAMPLE)]
+    for name in (EXAMPLE_TEXT, "沪C12345"):
+        (tmp_path / f"{name}.tif").write_bytes(bound(pages, "TIFF"))
+    done = bitlens("eval", "plates", tmp_path, "--json", "--draw", tmp_path / "out")
+    assert (json.loads(done.stdout)["right"], done.stderr) == (1, "")
+    assert len([*(tmp_path / "out").iterdir()]) == 2
+
+
+OUT_OF_MEMORY = """
+import resource, sys
+from bitlens.edge.sources.images import load_image
+from PIL import Image
+Image.init()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 30_000_000, -1))
+for path in sys.argv[1:]:
+    try:
+        load_image(path)
+    except MemoryError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits memory as Linux does")
+def test_want_of_memory_is_not_called_damage(tmp_path):
+    names, picture = ["a.png", "a.jpg", "a.webp", "a.tif"], Image.new("L", (4000, 4000))
+    for name in names:
+        picture.save(tmp_path / name, method=0, compression="packbits")
+    command = [sys.executable, "-c", OUT_OF_MEMORY, *(tmp_path / x for x in names)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    expected = [f"{tmp_path / x}: not enough memory to read it" for x in names]
+    assert done.stdout.splitlines() == expected, done.stderr

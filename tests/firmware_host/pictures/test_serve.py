@@ -1,9 +1,11 @@
 import base64
 import gzip
+import io
 import ipaddress
 import json
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,7 @@ import cv2
 import httpx
 import numpy as np
 import pytest
+from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.camera.serving import served
@@ -206,6 +209,24 @@ def test_a_full_queue_refuses_at_once_and_then_recovers():
         counts = {x[1:]: y for x, y in metrics().items() if x[0] == "bitlens_requests_total"}
     assert (counts["/v1/plates", "200"], counts["/v1/plates", "429"]) == (3, 1)
     assert counts["other", "404"] == 1
+
+
+def test_each_page_of_an_upload_is_read_up_to_a_limit(monkeypatch):
+    def pdf(*pages):
+        first, scan = Image.new("RGB", (90, 60), "white"), io.BytesIO()
+        first.save(scan, "PDF", save_all=True, append_images=pages, resolution=300)
+        return scan.getvalue()
+
+    car = Image.open(EXAMPLE)
+    with service(pages=2) as api:
+        for path, key in (("plates", "plates"), ("plate-reader/", "results")):
+            assert [x["page"] for x in api.post(f"/v1/{path}", content=pdf(car)).json()[key]] == [2]
+        refused = api.post("/v1/plates", content=pdf(car, car))
+        assert (refused.status_code, "limit of 2 pages" in refused.text) == (413, True)
+        content = pdf()
+        monkeypatch.setitem(sys.modules, "pypdfium2", None)
+        refused = api.post("/v1/plates", content=content)
+        assert (refused.status_code, "[pdf]" in refused.text) == (415, True)
 
 
 def test_limits_hold_and_give_their_room_back():
