@@ -17,7 +17,7 @@ Layout = Callable[[Random, Typefaces, Words], Sheet]
 CARD = (680, 430)
 _BLUE, _PINK, _PALE = (245, 228, 205), (228, 220, 242), (240, 240, 236)
 _GREEN, _CREAM = (205, 232, 205), (208, 238, 246)
-TINTS = (_BLUE, _PINK, _PALE, _GREEN, _CREAM)
+TINTS: tuple[Colour, ...] = (_BLUE, _PINK, _PALE, _GREEN, _CREAM)
 _LABEL_BLUE = (170, 115, 55)
 COUNTRY = "中华人民共和国"
 # A field's place, its label, where the label ends, and its value's pattern for `_invented`.
