@@ -107,7 +107,7 @@ def _share_threads(sources: Sequence[str], options: dict[str, Any]) -> int:
     return workers
 
 
-def _frames_of(source: str) -> Generator[Frame | BitlensError | None, None, None]:
+def _frames_of(source: Any) -> Generator[Frame | BitlensError | None, None, None]:
     """None for a file of one picture, which the workers decode. A bad page spoils no others."""
     if camera_opener(source) or is_video(source):
         yield from frames(source)
@@ -165,7 +165,7 @@ class _Batch:
                 continue
             for item in items:
                 try:
-                    with closing(_frames_of(str(item))) as stream:
+                    with closing(_frames_of(item)) as stream:
                         yield from ((item, frame) for frame in stream)
                 except UNREADABLE as error:
                     yield item, error

@@ -73,7 +73,7 @@ def _expanded(source: Moving, passed_over: PassedOver) -> list[Moving]:
         raise InputError(f"expected a video, a folder or a camera, not {type(source).__name__}")
     if is_folder(source):
         if videos := passed_over.media_in(Path(source), "video"):
-            return [*map(str, videos)]
+            return [*videos]
         raise InputError(f"{source}: the folder holds no videos")
     if not camera_opener(source) and medium_of(str(source)) == "picture":
         raise InputError(f"{source}: a picture, not a video: read it with bitlens plates")

@@ -54,6 +54,11 @@ def test_a_video_is_known_whatever_its_name(tmp_path, recipe):
         assert medium_of((tmp_path / "clip").rename(tmp_path / "clip.jpg")) == "video"
 
 
+def test_a_file_in_a_folder_is_never_taken_for_a_camera(tmp_path):
+    save(tmp_path / "picamera", "PNG")
+    assert bitlens("plates", ".", cwd=tmp_path).stdout == "picamera: no plates\n"
+
+
 def test_links_are_followed_and_loops_are_not(tmp_path):
     for name in ("uploads/real/a.png", "elsewhere/b.png", "beside.png"):
         save(tmp_path / name, "PNG")
