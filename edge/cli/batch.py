@@ -83,17 +83,22 @@ def run_batch(
     draw: Path | None,
     most_results: int | None = None,
     explainer: Callable[[Any], Explain] | None = None,
+    combined: tuple[str, Callable[[Sequence[Any]], Sequence[Any]]] | None = None,
     **options: Any,
 ) -> None:
-    """Open a task's pipeline with these `options`, run it over the sources, and exit."""
+    """Open a task's pipeline with these `options`, run it over the sources, and exit.
+
+    `combined` names other results to report, and makes them from the pipeline's own.
+    """
+    name, combine = combined or (task, list)
     workers = _share_threads(sources, options)
     pipeline = TASKS[task].pipeline.load()(**options)
 
     def read(image: ImageLike) -> Sequence[Any]:
-        return pipeline.read(image)[:most_results]
+        return combine(pipeline.read(image))[:most_results]
 
     explain = explainer(pipeline) if explainer else None
-    _Batch(task, read, as_json, draw, explain).run(sources, workers)
+    _Batch(name, read, as_json, draw, explain).run(sources, workers)
 
 
 def _share_threads(sources: Sequence[str], options: dict[str, Any]) -> int:

@@ -19,7 +19,7 @@ from bitlens.edge.cli.console import (
 )
 from bitlens.edge.cli.evaluation import Evaluation
 from bitlens.edge.digits.fitting import refit, save_refitted
-from bitlens.edge.digits.reader import TASK, DigitReader
+from bitlens.edge.digits.reader import TASK, DigitReader, numbers_in
 from bitlens.edge.digits.recognition import run_network
 from bitlens.edge.digits.samples import DATA_HELP, Samples, load_samples
 from bitlens.edge.runtime.model import DEFAULT, refuse_to_overwrite
@@ -27,9 +27,10 @@ from bitlens.edge.runtime.model import DEFAULT, refuse_to_overwrite
 
 @click.command(epilog=SOURCE_HELP)
 @source_options
-def digits(**options: Any) -> None:
-    """Read handwritten digits: one, or a row from left to right."""
-    run_batch(TASK, **options)
+@click.option("--numbers", is_flag=True, help="Report whole numbers, and not single digits.")
+def digits(numbers: bool, **options: Any) -> None:
+    """Read handwritten digits, from left to right and row after row."""
+    run_batch(TASK, combined=("numbers", numbers_in) if numbers else None, **options)
 
 
 @click.command(epilog=DATA_HELP)

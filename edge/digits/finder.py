@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ _MARGIN, _LEAST_MARGIN = 2.0 + 1.6j, 1.0  # around the centres, in heights
 _SETTLED_SIZE, _SETTLED_TURN = math.log(1.3), math.radians(14)
 _FAINTEST_LOGIT = -1.9  # in a close look, where the classifier has the last word
 _NEIGHBOUR, _MOST_SLANT = 2.2, math.radians(40)  # in heights; against the finder's own direction
+_CROP_ASPECTS, _CROP_SCORE = (0.25, 1.4), 0.5
 _FEW = 3  # digits that are too few to show a slope
 _LEAST_WEIGHT = 0.4  # the best score among centres that are worth a close look
 
@@ -60,6 +61,21 @@ class Finder:
             if look := self._settled_look(frame, rough[is_chosen]):
                 yield look
             rough = rough[~is_chosen]
+
+    def look_at_crop(self, grey: np.ndarray) -> CloseLook | None:
+        """For a picture that may be one digit and little else, which gives the finder no context.
+
+        All of its ink is taken to be that digit's.
+        """
+        height, width = grey.shape
+        if not (height >= SMALLEST and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]):
+            return None
+        middle = complex(width, height) / 2
+        rough = Centres(*(np.array([x]) for x in (middle, 0.7 * height, 1 + 0j, _CROP_SCORE)))
+        look = self._look(Pyramid(grey), rough)
+        centre, cells = rough.moved(-look.origin / look.step, 1 / look.step), look.cells.copy()
+        finder_map.point_at(cells, centre.points[0], np.abs(look.shown.astype(int) - 128))
+        return replace(look, cells=cells, centres=centre)
 
     def _scan(self, frame: Pyramid, scale: float) -> Centres:
         found = self._centres(frame, scale)

@@ -62,6 +62,15 @@ def votes_of(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     return (columns + 0.5) * STRIDE + x + 1j * ((rows + 0.5) * STRIDE + y)
 
 
+def point_at(cells: np.ndarray, centre: complex, contrast: np.ndarray) -> None:
+    """Make a map say that all ink is one digit's. `contrast` is of each input pixel."""
+    rows, columns = np.indices(cells.shape[:2])
+    offsets = (centre - (columns + 1j * rows + (0.5 + 0.5j)) * STRIDE) / OFFSET_UNIT
+    cells[:, :, OFFSET] = np.dstack([offsets.real, offsets.imag])
+    strongest = contrast.reshape(len(cells), STRIDE, -1, STRIDE).max(axis=(1, 3))
+    cells[:, :, INK] = np.where(strongest > 0.6 * strongest.max(), 1, -0.5)[:, :, None]
+
+
 def centres_in(cells: np.ndarray, least_logit: float = _LEAST_LOGIT) -> Centres:
     rows, columns = (cells[:, :, CENTRE] > least_logit).nonzero()
     points, values = votes_of(cells, rows, columns), cells[rows, columns]

@@ -4,7 +4,7 @@ import cmath
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from bitlens.edge.digits.recognition import recognise, whole_marks
 from bitlens.edge.digits.rows import Place, in_numbers
 from bitlens.edge.runtime.engines import Engine
 
-_BELIEVED = 0.3
+_BELIEVED, _SETTLED = 0.3, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,12 @@ class PageReader:
         def is_read(points: np.ndarray) -> np.ndarray:
             return _are_inside(points, [x for x in found if x.chance > _BELIEVED]).any(axis=1)
 
-        for look in self._finder.looks(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), is_read):
+        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        for look in self._finder.looks(grey, is_read):
             found = _together(found, self._digits_in(look))
+        is_unsettled = len(found) < 3 and all(x.chance < _SETTLED for x in found)
+        if is_unsettled and (whole := self._finder.look_at_crop(grey)):
+            found = [x for x in self._digits_in(whole) if x.chance > _SETTLED] or found
         if not found:
             return []
         direction = sum(x.step / abs(x.step) * x.chance for x in found) or 1
@@ -66,8 +70,9 @@ class PageReader:
 
     def samples(self, image: np.ndarray) -> list[np.ndarray]:
         """The cells of a picture that is upright and holds only digits, however odd they look."""
-        for look in self._finder.looks(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.isnan):
-            if marks := whole_marks(marks_in(look)):
+        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        for look in chain(self._finder.looks(grey, np.isnan), map(self._finder.look_at_crop, [grey])):
+            if look and (marks := whole_marks(marks_in(look))):
                 return [np.rot90(make_cell(x.picture()), _upright(look.step)) for x in marks]
         return []
 
