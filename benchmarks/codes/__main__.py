@@ -12,6 +12,7 @@ import numpy as np
 import zxingcpp
 from tqdm import trange
 
+from benchmarks.codes import frames
 from benchmarks.figures import data_option, print_figures, unzipped
 from bitlens import CodeScanner
 from bitlens.edge.cli.console import print_error
@@ -39,6 +40,7 @@ class Bench:
     def __init__(self, data: Path, photos: list[np.ndarray], model: str) -> None:
         self.data, self.photos, self.model = data, photos, model
         self.scanner = CodeScanner(model, formats=PICTURE)
+        self.default_scanner = CodeScanner(model)
 
     def stages(self, name: str, count: int) -> Iterator[tuple[Random, SceneBuilder]]:
         for index in trange(count, desc=name, disable=None, leave=False):
@@ -89,7 +91,7 @@ def payloads(bench: Bench, count: int) -> None:
     """One code a scene: whole, and with a tenth of its border covered."""
     for covered in (0, 0.1):
         reads = [
-            (item.payload, [code.payload for code in bench.scanner.read(image)])
+            (item.payload, [code.payload for code in bench.default_scanner.read(image)])
             for image, (item,) in bench.singles((CODE,), count, covered)
         ]
         exact = np.mean([read == [payload] for payload, read in reads])
@@ -137,19 +139,19 @@ def speed(bench: Bench) -> None:
     readers: dict[str, Callable[[np.ndarray], object]] = {
         "bitlens": bench.scanner.read,
         "bitlens, tflite": CodeScanner(bench.model, "tflite", formats=PICTURE).read,
-        "bitlens, all formats": CodeScanner(bench.model).read,
+        "bitlens, all formats": bench.default_scanner.read,
         "zxing, QR only": lambda image: zxingcpp.read_barcodes(image, only_qr),
     }
     sets = {
         "one code": [image for image, _ in bench.singles((CODE,), 200)],
         "no code": [builder.photograph() for _, builder in bench.stages("speed", 200)],
     }
-    for title, frames in sets.items():
+    for title, images in sets.items():
         seconds: dict[str, list[float]] = defaultdict(list)
-        for first in range(0, len(frames), 50):
+        for first in range(0, len(images), 50):
             for name, read in readers.items():
-                read(frames[0])
-                seconds[name] += [timed(read, x)[1] for x in frames[first : first + 50]]
+                read(images[0])
+                seconds[name] += [timed(read, x)[1] for x in images[first : first + 50]]
         print_figures(f"speed/{title}", {name: summarise(x) for name, x in seconds.items()})
 
 
@@ -157,11 +159,36 @@ def speed(bench: Bench) -> None:
 @click.pass_obj
 def barcodes(bench: Bench) -> None:
     """Real pictures of barcodes."""
-    scanner, paths = CodeScanner(bench.model), list_files(bench.data / "barcodes", IMAGE_SUFFIXES)
+    scanner, paths = bench.default_scanner, list_files(bench.data / "barcodes", IMAGE_SUFFIXES)
     ours = {(path, code.payload) for path in paths for code in scanner.read(path)}
     theirs = {(path, x.bytes) for path in paths for x in zxingcpp.read_barcodes(load_image(path))}
     counts = {"zxing": len(theirs), "missed": len(theirs - ours), "more": len(ours - theirs)}
     print_figures("barcodes", {"pictures": len(paths)} | counts)
+
+
+@main.command()
+@click.option("--count", default=74, help="Frames of each set at 1080p. 4K has a third as many.")
+@click.pass_obj
+def laid(bench: Bench, count: int) -> None:
+    """The default scanner against zxing-cpp, on photos, pages and screens with barcodes in them."""
+    scanner, paths = bench.default_scanner, list_files(bench.data / "barcodes", IMAGE_SUFFIXES)
+    real = [frames.real_exhibit(load_image(path)) for path in paths]
+    generated = [*frames.generated_exhibits(Random(0), 230)]
+
+    def made(name: str, size: frames.Size, total: int) -> Iterator[frames.Frame]:
+        for index in trange(total, desc=name, disable=None, leave=False):
+            rng = Random(f"laid/{name}/{size}/{index}")
+            exhibits, share = {
+                "no code": ([], 0),
+                "one real": ([real[index * len(real) // total]], 0.8),
+                "one generated": ([generated[index % len(generated)]], 0.8),
+                "several": (rng.sample(real, 3) + rng.sample(generated, 3), 0.35),
+            }[name]
+            yield frames.laid(rng, frames.backdrop(rng, bench.photos, size, index), exhibits, share)
+
+    for title, size, total in (("1080p", (1920, 1080), count), ("4K", (3840, 2160), count // 3)):
+        for name in ("no code", "one real", "one generated", "several"):
+            print_figures(f"{title}/{name}", frames.compare(scanner, made(name, size, total)))
 
 
 def _as_qr(code: Print) -> Print:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from bitlens.edge.codes.anchors import LARGEST_CODE, MAPS, SCORE, SHAPE, anchor_boxes, decode_quad
+from bitlens.edge.codes.finder import FinderSettings
 from bitlens.edge.errors import ModelError
 from bitlens.edge.geometry import Pyramid, bounding_box, box_overlaps, box_quad, quad_size, within
 from bitlens.edge.runtime.metadata import Chance, Count, Positive
@@ -32,6 +33,7 @@ class CodeSettings(Struct, frozen=True):
     same_place: Chance = 0.4  # IoU
     close_look_side: Count = 128
     close_look_margin: Positive = 0.25  # a share of the code's side
+    finder: FinderSettings = FinderSettings()
 
 
 @dataclass(frozen=True, eq=False)

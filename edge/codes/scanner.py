@@ -11,14 +11,17 @@ import zxingcpp
 from bitlens.edge.codes.barcodes import Barcode, read_barcodes
 from bitlens.edge.codes.decoder import decode
 from bitlens.edge.codes.detector import TASK, Detector, Place
+from bitlens.edge.codes.finder import FINDER, heat_maps, picture_window
 from bitlens.edge.codes.formats import PICTURE, parse_formats
 from bitlens.edge.codes.outline import fit_outline
+from bitlens.edge.codes.search import Search
 from bitlens.edge.geometry import (
     Corners,
     Pyramid,
     as_corners,
     bounding_box,
     box_overlaps,
+    crop_around,
     image_quad,
 )
 from bitlens.edge.pickling import Reopenable
@@ -63,24 +66,42 @@ class CodeScanner(Reopenable):
         self.model = Model(model, TASK)
         self.detector = Detector(self.model, engine, threads)
         self.settings = self.detector.settings
+        # Without one, as in a model from 0.1.0, all of every frame is searched.
+        has_finder = FINDER in self.model.metadata.networks
+        self._finder = self.model.engine(FINDER, engine, threads) if has_finder else None
         cv2.setNumThreads(threads)
 
     @on_every_page
     def read(self, image: ImageLike) -> list[Code]:
         """The codes in a file, encoded bytes or an array; picture codes first."""
         pixels = load_image(image)
-        codes = self._picture_codes(Pyramid(pixels)) if self._wants_pictures else []
-        if self._barcodes:
-            barcodes = read_barcodes(pixels, self._barcodes)
-            codes += map(_from_barcode, filter(self._is_credible, barcodes))
-        return codes
+        if not (self._finder and self._barcodes):
+            barcodes = read_barcodes(pixels, self._barcodes) if self._barcodes else []
+            return self._with_picture_codes(barcodes, pixels, image_quad(pixels))
+        settings, grey = self.settings.finder, Pyramid(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+        maps, is_small = heat_maps(self._finder, grey), grey.image.size <= settings.whole_pixels
+        known = read_barcodes(pixels, self._barcodes) if is_small else []
+        barcodes = Search(grey, maps, self._barcodes, settings).run(known)
+        window = image_quad(pixels) if is_small else picture_window(maps, settings)
+        return self._with_picture_codes(barcodes, pixels, window)
+
+    def _with_picture_codes(
+        self, barcodes: list[Barcode], pixels: np.ndarray, window: np.ndarray | None
+    ) -> list[Code]:
+        codes = []
+        if self._wants_pictures and window is not None:
+            part, moved = crop_around(pixels, window)
+            for payload, quad in self._picture_codes(Pyramid(part)):
+                corners = as_corners(quad + (window[0] - moved[0]))
+                codes.append(Code(payload, payload.decode(errors="replace"), PICTURE, corners))
+        return codes + [*map(_from_barcode, filter(self._is_credible, barcodes))]
 
     def _is_credible(self, barcode: Barcode) -> bool:
         """ITF has no check, and any few stripes spell a short one. It counts if it was named."""
         is_short_itf = barcode.format == zxingcpp.ITF and len(barcode.text) < SHORTEST_ITF
         return not is_short_itf or zxingcpp.ITF in self._barcodes
 
-    def _picture_codes(self, frame: Pyramid) -> list[Code]:
+    def _picture_codes(self, frame: Pyramid) -> list[tuple[bytes, np.ndarray]]:
         found: list[tuple[bytes, np.ndarray]] = []
 
         def is_new(quad: np.ndarray) -> bool:
@@ -95,7 +116,7 @@ class CodeScanner(Reopenable):
         # A code's own file has no margin by which to know it.
         if not found and (result := decode(frame, image_quad(frame.image))):
             found.append(result)
-        return [Code(x, x.decode(errors="replace"), PICTURE, as_corners(quad)) for x, quad in found]
+        return found
 
     def _outlines(self, frame: Pyramid, place: Place) -> Iterator[np.ndarray]:
         """Ever costlier guesses at the exact corners. The first nearly always reads."""

@@ -24,6 +24,7 @@ _SIZES = {
     ("plates", "backbone"): [(80, 160), (416, 416), (320, 480), (480, 320)],
     ("plates", "box"): [(52, 52), (40, 60), (60, 40)],
     ("codes", "detector"): [(128, 128), (320, 320), (320, 512), (512, 320)],
+    ("codes", "finder"): [(144, 240), (240, 144), (544, 960), (960, 544)],
     ("documents", "picture"): [(192, 224), (224, 192), (288, 288)],
     ("documents", "detector"): [(672, 672), (576, 832), (832, 576)],
     ("documents", "reader"): [(32, 192), (32, 768)],
@@ -35,7 +36,7 @@ def fixed_shapes(model: Model, network: str, graph: Graph) -> FixedSizes:
     task, (height, width, _) = model.metadata.task, graph.input_shape
     rows, columns, _ = graph.tensor_shapes()[graph.output]
     maps = [(height // rows, width // columns, 1)]
-    if task == "codes":
+    if (task, network) == ("codes", "detector"):
         maps = [
             (stride, stride, count) for stride, *_, count in MAPS[model.settings(CodeSettings).maps]
         ]

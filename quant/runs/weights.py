@@ -27,15 +27,20 @@ def load_weights(networks: nn.ModuleDict, content: bytes) -> None:
 
 
 def load_model_weights(networks: nn.ModuleDict, model: Model) -> None:
-    """Start from a model's weights. They fit the same networks at any bit width."""
+    """Start from a model's weights. They fit the same networks at any bit width.
+
+    Any other networks that the model has are passed over.
+    """
     if model.is_shipped:
         content = (SHIPPED_WEIGHTS / f"{model.folder.name}.safetensors").read_bytes()
     elif WEIGHTS_FILE in model.metadata.files:
         content = model.read(WEIGHTS_FILE)
     else:
         raise ModelError(f"{model.folder}: has no trainable weights ({WEIGHTS_FILE})")
+    others = model.metadata.networks.keys() - networks.keys()
     try:
-        load_weights(networks, content)
+        tensors = safetensors.torch.load(content).items()
+        networks.load_state_dict({k: x for k, x in tensors if k.partition(".")[0] not in others})
     except (SafetensorError, RuntimeError) as error:
         cause = one_line(error)[:200]
         raise ModelError(

@@ -18,6 +18,7 @@ from bitlens.quant.conversion.lowering import lower
 from bitlens.quant.layers import as_input
 from bitlens.quant.quantizers import Bits
 from bitlens.quant.runs.weights import load_model_weights
+from bitlens.quant.tasks.codes.finder.task import finder_network
 from bitlens.quant.tasks.codes.task import Ssd
 from bitlens.quant.tasks.digits.task import DigitNetwork
 from bitlens.quant.tasks.documents import training as documents
@@ -35,7 +36,7 @@ NETWORKS = {
     "europe": lambda bits: networks_of(Model("europe"), bits),
     "joint": lambda bits: Joint(REGION, bits),
     "digits": lambda bits: {"features": DigitNetwork(bits)},
-    "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits)},
+    "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits), "finder": finder_network(bits)},
     "documents": documents.build_networks,
 }
 

@@ -1,0 +1,1 @@
+"""The finder, which tells where in a frame any kind of code may be: its data and its task."""
