@@ -12,19 +12,20 @@ from typing import Any
 import cv2
 import numpy as np
 import zxingcpp
+from matplotlib.ft2font import FT2Font
+from PIL import Image, ImageDraw, ImageFont
 
 from bitlens import CodeScanner
+from bitlens.edge.drawing import FONT_FILE
 from bitlens.edge.geometry import image_quad, resample
 from bitlens.quant.synthesis.backdrops import filled, photo_piece, random_colour
 from bitlens.quant.synthesis.pasting import place
-from bitlens.quant.synthesis.typefaces import EM, UNSEEN, Typefaces
 from bitlens.quant.tasks.codes import simulator
 from bitlens.quant.tasks.codes.finder.symbols import FAMILIES, random_barcode
 
 Size = tuple[int, int]
 Frame = tuple[np.ndarray, list[bytes]]
-_HANZI = bytes(x for row in range(0xB0, 0xD7) for y in range(0xA1, 0xFF) for x in (row, y))
-_TILE = (480, 360)
+_TILE, _EM = (480, 360), 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def backdrop(rng: Random, photos: list[np.ndarray], size: Size, kind: int) -> np
 def _write(rng: Random, area: np.ndarray, most_em: int = 40) -> None:
     em, script = rng.randint(12, most_em), rng.randrange(2)
     lines = [_line(2 * x + script) for x in range(8)]
-    lines = [resample(x, x.shape[1] * em // EM, em) for x in lines]
+    lines = [resample(x, x.shape[1] * em // _EM, em) for x in lines]
     for top in range(0, len(area) - em, em * 3 // 2):
         line = np.roll(rng.choice(lines), rng.randrange(1000), axis=1)
         line = np.tile(line, (1, area.shape[1] // line.shape[1] + 1))[:, : area.shape[1]]
@@ -80,8 +81,12 @@ def _write(rng: Random, area: np.ndarray, most_em: int = 40) -> None:
 @cache
 def _line(index: int) -> np.ndarray:
     rng = Random(index)
-    letters = _HANZI.decode("gb2312") if index % 2 else string.ascii_lowercase + " " * 5
-    return Typefaces(UNSEEN).choose(rng).print("".join(rng.choices(letters, k=120))).ink
+    hanzi = [chr(x) for x in FT2Font(str(FONT_FILE)).get_charmap() if 0x4E00 <= x < 0xA000]
+    letters, size = hanzi if index % 2 else [*string.ascii_lowercase, *"     "], 0.9 * _EM
+    font = ImageFont.truetype(FONT_FILE, size) if index % 2 else ImageFont.load_default(size)
+    line, words = Image.new("L", (40 * _EM, _EM)), "".join(rng.choices(letters, k=120))
+    ImageDraw.Draw(line).text((0, _EM / 2), words, 255, font, anchor="lm")
+    return np.array(line)
 
 
 def laid(rng: Random, frame: np.ndarray, exhibits: Iterable[Exhibit], share: float) -> Frame:
@@ -90,9 +95,8 @@ def laid(rng: Random, frame: np.ndarray, exhibits: Iterable[Exhibit], share: flo
     (height, width), taken, payloads = frame.shape[:2], list[np.ndarray](), []
     for exhibit in exhibits:
         image, lot = exhibit.image, rng.random()
-        zoom = min(
-            rng.choice(exhibit.zooms), *(share * np.divide((height, width), image.shape[:2]))
-        )
+        most = share * min(height / image.shape[0], width / image.shape[1])
+        zoom = min(rng.choice(exhibit.zooms), most)
         how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
         image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=how)
         if lot < 0.3:

@@ -94,7 +94,7 @@ class CodeScanner(Reopenable):
             for payload, quad in self._picture_codes(Pyramid(part)):
                 corners = as_corners(quad + (window[0] - moved[0]))
                 codes.append(Code(payload, payload.decode(errors="replace"), PICTURE, corners))
-        return codes + [*map(_from_barcode, filter(self._is_credible, barcodes))]
+        return [*codes, *map(_from_barcode, filter(self._is_credible, barcodes))]
 
     def _is_credible(self, barcode: Barcode) -> bool:
         """ITF has no check, and any few stripes spell a short one. It counts if it was named."""

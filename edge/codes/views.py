@@ -46,9 +46,8 @@ def upright_view(grey: Pyramid, patch: Patch, scale: float, margin: float) -> Vi
     heading = complex(math.cos(angle), math.sin(angle))
     turned = patch.centres @ (1, 1j) / heading
     corner = complex(turned.real.min() - margin, turned.imag.min() - margin) * heading
-    width, height = (
-        math.ceil((np.ptp(x) + 2 * margin) * scale) for x in (turned.real, turned.imag)
-    )
+    extents = np.ptp(turned.real), np.ptp(turned.imag)
+    width, height = (math.ceil((extent + 2 * margin) * scale) for extent in extents)
     view = View(np.empty((height, width), np.uint8), corner, heading / scale)
     level, level_scale = grey.level(scale)
     whole = box_quad(0, 0, width, height)

@@ -56,7 +56,7 @@ class CollageMaker:
         truth = np.zeros((heat.CHANNELS, side // CELL, side // CELL), np.float32)
         taken: list[np.ndarray] = []
         finest = WIDEST_MODULE
-        for _ in range(rng.choice((0, 1, 2, 3, 4, 5))):
+        for _ in range(rng.choice((0, 0, 1, 2, 3, 4, 5))):
             is_crisp = rng.random() < 0.25  # as in a file: level, at whole pixels of the frame
             is_picture = rng.random() < _PICTURE_SHARE
             label = self._picture_code(rng) if is_picture else self._barcode(rng, is_crisp)
@@ -68,23 +68,23 @@ class CollageMaker:
         if rng.random() < 0.7:
             if rng.random() < 0.3:
                 scene = camera.light_unevenly(rng, scene)
-            scene = camera.blur(rng, scene, min(2, 0.6 * finest) * rng.random() ** 1.5)
-            scene = camera.process(rng, scene, 0.4)
+            scene = camera.blur(rng, scene, min(2, 0.5 * finest) * rng.random() ** 1.5)
+            scene = camera.process(rng, scene, 0.25)
         return heat.local_contrast(scene)[:, :, None], truth
 
     def _picture_code(self, rng: Random) -> _Label:
-        image, module = rng.choice(self._picture_codes), log_uniform(rng, 0.6, 1.2 * WIDEST_MODULE)
+        image, module = rng.choice(self._picture_codes), log_uniform(rng, 0.95, 1.2 * WIDEST_MODULE)
         side, root = module * _PICTURE_MODULES, rng.choice(ASPECTS) ** 0.5
         image = resample(np.rot90(image, rng.randrange(4)), round(side * root), round(side / root))
         if rng.random() < 0.6:
-            gain = log_uniform(rng, 0.15, 1)
+            gain = log_uniform(rng, 0.3, 1)
             image = cv2.convertScaleAbs(image, alpha=gain, beta=rng.uniform(0, 255 - 255 * gain))
         return _Label(image, box_quad(0, 0, 1, 1), heat.PICTURE_CODE, module)
 
     def _barcode(self, rng: Random, is_crisp: bool) -> _Label:
         modules, kind = rng.choice(self._barcodes)
         widest = rng.choice((2, 1.3 * WIDEST_MODULE))
-        module = log_uniform(rng, FINEST_MODULE * (1 if is_crisp else 1.15), widest)
+        module = log_uniform(rng, FINEST_MODULE * (1 if is_crisp else 1.4), widest)
         scale = round(2 * module) if is_crisp else math.ceil(2 * module)
         module = scale / 2 if is_crisp else module
         modules = modules[: int(_LONGEST / module), : int(_LONGEST / module)]
@@ -100,7 +100,7 @@ class CollageMaker:
             paper[scale - down :, across:-across] = text(rng, size[0], down - scale, down - scale)
         code = box_quad(across, down, across + size[0], down + size[1]) / image_quad(paper)[2]
         size = round(paper.shape[1] * module / scale), round(len(paper) * module / scale)
-        image = shaded(rng, halve(paper) if is_crisp else resample(paper, *size), 22)
+        image = shaded(rng, halve(paper) if is_crisp else resample(paper, *size), 32)
         if rng.random() < 0.5:
             image, code = cv2.transpose(image), code[::-1, ::-1].copy()
         return _Label(image, code, kind, module)

@@ -14,7 +14,7 @@ from bitlens.edge.geometry import resample
 from bitlens.quant.synthesis.backdrops import photo_piece
 from bitlens.quant.synthesis.camera import add_noise, log_uniform, noise_like
 
-_EM, _PAGE, _PAGES = 20, 1000, 48
+_EM, _PAGE, _PAGES = 20, 1400, 48
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 _FACES = ("DejaVuSans", "DejaVuSerif", "DejaVuSansMono", "DejaVuSans-Bold", "STIXGeneral", "cmss10")
 _LETTERS = (string.ascii_lowercase * 3 + "etaoinl" * 6, string.digits, string.ascii_uppercase)
@@ -49,17 +49,20 @@ def text(rng: Random, width: int, height: int, em: float) -> np.ndarray:
 
 def _surface(rng: Random, photos: list[np.ndarray], side: int) -> np.ndarray:
     lot = rng.random()
-    if lot < 0.42 and photos:
-        piece = photo_piece(rng, rng.choice(photos), side, side, 0.2)
+    if lot < 0.4 and photos:
+        piece = photo_piece(rng, rng.choice(photos), side, side, 0.12)
         gain = rng.choice((1, 1, 1.6, 2.5))
         return cv2.addWeighted(piece, gain, piece, 0, (1 - gain) * cv2.mean(piece)[0])
-    if lot < 0.5:
+    if lot < 0.45:
         return np.full((side, side), rng.choice((255, rng.randrange(256))), np.uint8)
-    if lot < 0.74:
-        picture = text(rng, side, side, log_uniform(rng, 3.5, 30))
+    if lot < 0.78:
+        picture = text(rng, side, side, log_uniform(rng, 3, rng.choice((12, 26))))
     else:
-        picture = (_pattern if lot < 0.85 else _roughness if lot < 0.94 else _boxes)(rng, side)
-    if rng.random() < 0.45:
+        picture = (_pattern if lot < 0.87 else _roughness if lot < 0.95 else _boxes)(rng, side)
+    if rng.random() < 0.6:  # or a margin alone would pass for a code's quiet zone
+        corners = [(rng.randrange(side), rng.randrange(side)) for _ in range(2)]
+        picture = cv2.rectangle(picture.copy(), *corners, 255, round(log_uniform(rng, 5, 60)))
+    if rng.random() < 0.35:
         turn = rng.choice((rng.gauss(0, 4), rng.uniform(0, 360), 90))
         matrix = cv2.getRotationMatrix2D((side / 2, side / 2), turn, 1)
         picture = cv2.warpAffine(picture, matrix, (side, side), borderMode=cv2.BORDER_REFLECT)
@@ -107,12 +110,12 @@ def _page(index: int) -> np.ndarray:
     """Lines of Latin letters or of made-up Chinese characters. Some pages are ruled as tables."""
     rng, page = Random(index), np.full((_PAGE + 2 * _EM, _PAGE + 2 * _EM), 255, np.uint8)
     if index % 2:
-        glyphs, spaces = [_character(rng, 1 + index // 2 % 3) for _ in range(150)], 0.04
+        glyphs, spaces = [_character(rng, 1 + index // 2 % 5) for _ in range(150)], 0.04
     else:
         font = ImageFont.truetype(_FONTS / f"{_FACES[index // 2 % len(_FACES)]}.ttf", _EM)
         glyphs, spaces = [_letter(font, x) for x in rng.choices(_LETTERS, (4, 1, 1))[0]], 0.16
-    for top in range(0, _PAGE, round(_EM * rng.uniform(1.1, 1.8))):
-        left, end = 0, rng.choice((_PAGE, _PAGE, rng.randrange(_PAGE)))
+    for top in range(0, _PAGE, round(_EM * rng.uniform(1.1, 2))):
+        left, end = 0, _PAGE if index % 3 or rng.random() < 0.6 else rng.randrange(_PAGE)
         while left < end:
             glyph = rng.choice(glyphs)
             page[top : top + len(glyph), left : left + glyph.shape[1]] = glyph
