@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bitlens.edge.codes.anchors import LARGEST_CODE, MAPS, SCORE, SHAPE, anchor_boxes, decode_quad
 from bitlens.edge.codes.finder import FinderSettings
@@ -54,13 +55,14 @@ class Detector:
             raise ModelError(f"{model.folder}: its maps are none of: {', '.join(MAPS)}")
         self._maps, self._engine = maps, model.engine(NETWORK, engine, threads)
 
-    def scan(self, frame: Pyramid) -> list[Place]:
+    def scan(self, frame: Pyramid, largest_scale: float | None = None) -> list[Place]:
         """Places that may be codes, likeliest first."""
         settings = self.settings
+        scan = replace(settings.scan, largest_scale=largest_scale or settings.scan.largest_scale)
         last_scale = settings.largest_code / max(frame.image.shape)
         return [
             Place(place.quad * np.float32(span), place.logit)
-            for level, span in settings.scan.levels(frame, last_scale)
+            for level, span in scan.levels(frame, last_scale)
             for place in self._places(level, settings.least_logit)
         ]
 

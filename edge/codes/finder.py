@@ -10,22 +10,26 @@ from msgspec import Meta, Struct
 
 from bitlens.edge.codes import heat
 from bitlens.edge.codes.heat import CELL
-from bitlens.edge.geometry import Pyramid
+from bitlens.edge.geometry import Pyramid, overlap
 from bitlens.edge.runtime.engines import Engine
+from bitlens.edge.runtime.metadata import Positive
 
 FINDER = "finder"
 _FIRST_SCALE, _STEP = 0.5, 4
 _LAST_SIDES = (70, 280)  # at this size, even a code that fills the frame has narrow modules
 _BRIDGE = np.ones((2, 2), np.uint8)  # joins patches across a gap of one cell
+_LEAST_ROOM = 180  # pixels of the frame around a patch, for the rest of a picture code
 _REACH = 0.75  # cells beyond a code's outline that it can light
 
 
 class FinderSettings(Struct, frozen=True):
     whole_pixels: Annotated[int, Meta(ge=0)] = 500_000  # up to here, all of a picture is searched
-    edge_logit: float = -1.5  # of the cells that make up a patch
-    least_logit: float = 0.0  # a patch whose best cell has this is worth one try
-    sure_logit: float = 1.5  # and with this, several
+    edge_logit: float = -0.5  # of the cells that make up a patch
+    least_logit: float = -0.5  # a patch whose best cell has this is worth one try
+    sure_logit: float = 1.25  # and with this, several
+    doubling_logit: float = 0.5  # more for each doubling of its cells, as a try then costs more
     picture_logit: float = 0.0
+    picture_scale: Positive = 0.3  # the most at which the detector scans a part of a frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,16 +87,19 @@ def heat_maps(engine: Engine, grey: Pyramid) -> list[HeatMap]:
         scale, channels = scale / _STEP, heat.COARSE
 
 
-def picture_window(maps: list[HeatMap], settings: FinderSettings) -> np.ndarray | None:
-    """Two opposite corners of a box that holds every picture code, if there may be any.
+def picture_windows(maps: list[HeatMap], least_logit: float) -> list[np.ndarray]:
+    """Boxes that between them hold every picture code, each as two opposite corners.
 
-    A patch may be just one side of a border, so the box leaves room for the rest on either hand.
+    A patch may be just one side of a border, so its box leaves room for the rest on either hand.
     """
-    corners = []
+    windows: list[np.ndarray] = []
     for heat_map in maps:
-        kinds = [heat.PICTURE_CODE]
-        for patch in heat_map.patches(kinds, settings.edge_logit, settings.picture_logit):
+        for patch in heat_map.patches([heat.PICTURE_CODE], least_logit, least_logit):
             low, high = patch.centres.min(axis=0), patch.centres.max(axis=0)
-            reach = 1.25 * (high - low).max() + 2 * patch.cell
-            corners += [high - reach, low + reach]
-    return np.array([np.min(corners, axis=0), np.max(corners, axis=0)]) if corners else None
+            reach = 1.25 * (high - low).max() + max(2 * patch.cell, _LEAST_ROOM)
+            box = np.array([high - reach, low + reach])
+            while any(meets := [overlap(box, x) > 0 for x in windows]):
+                both = np.vstack([box, windows.pop(meets.index(True))])
+                box = np.array([both.min(axis=0), both.max(axis=0)])
+            windows.append(box)
+    return windows

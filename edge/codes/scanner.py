@@ -1,5 +1,6 @@
 """The code pipeline."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import zxingcpp
 from bitlens.edge.codes.barcodes import Barcode, read_barcodes
 from bitlens.edge.codes.decoder import decode
 from bitlens.edge.codes.detector import TASK, Detector, Place
-from bitlens.edge.codes.finder import FINDER, heat_maps, picture_window
+from bitlens.edge.codes.finder import FINDER, heat_maps, picture_windows
 from bitlens.edge.codes.formats import PICTURE, parse_formats
 from bitlens.edge.codes.outline import fit_outline
 from bitlens.edge.codes.search import Search
@@ -75,46 +76,45 @@ class CodeScanner(Reopenable):
     def read(self, image: ImageLike) -> list[Code]:
         """The codes in a file, encoded bytes or an array; picture codes first."""
         pixels = load_image(image)
-        if not (self._finder and self._barcodes):
-            barcodes = read_barcodes(pixels, self._barcodes) if self._barcodes else []
-            return self._with_picture_codes(barcodes, pixels, image_quad(pixels))
-        settings, grey = self.settings.finder, Pyramid(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
-        maps, is_small = heat_maps(self._finder, grey), grey.image.size <= settings.whole_pixels
-        known = read_barcodes(pixels, self._barcodes) if is_small else []
-        barcodes = Search(grey, maps, self._barcodes, settings).run(known)
-        window = image_quad(pixels) if is_small else picture_window(maps, settings)
-        return self._with_picture_codes(barcodes, pixels, window)
-
-    def _with_picture_codes(
-        self, barcodes: list[Barcode], pixels: np.ndarray, window: np.ndarray | None
-    ) -> list[Code]:
-        codes = []
-        if self._wants_pictures and window is not None:
-            part, moved = crop_around(pixels, window)
-            for payload, quad in self._picture_codes(Pyramid(part)):
-                corners = as_corners(quad + (window[0] - moved[0]))
-                codes.append(Code(payload, payload.decode(errors="replace"), PICTURE, corners))
+        finder, settings = self._finder if self._barcodes else None, self.settings.finder
+        is_whole = not finder or math.prod(pixels.shape[:2]) <= settings.whole_pixels
+        barcodes = read_barcodes(pixels, self._barcodes) if is_whole and self._barcodes else []
+        windows = [image_quad(pixels)]
+        if finder:
+            grey = Pyramid(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+            maps = heat_maps(finder, grey)
+            barcodes = Search(grey, maps, self._barcodes, settings).run(barcodes)
+            windows = windows if is_whole else picture_windows(maps, settings.picture_logit)
+        codes = [x for window in windows if self._wants_pictures for x in self._in(pixels, window)]
         return [*codes, *map(_from_barcode, filter(self._is_credible, barcodes))]
+
+    def _in(self, pixels: np.ndarray, window: np.ndarray) -> Iterator[Code]:
+        """The picture codes in a part of a frame."""
+        part, moved = crop_around(pixels, window)
+        for payload, quad in self._picture_codes(Pyramid(part), part.shape == pixels.shape):
+            corners = as_corners(quad + (window[0] - moved[0]))
+            yield Code(payload, payload.decode(errors="replace"), PICTURE, corners)
 
     def _is_credible(self, barcode: Barcode) -> bool:
         """ITF has no check, and any few stripes spell a short one. It counts if it was named."""
         is_short_itf = barcode.format == zxingcpp.ITF and len(barcode.text) < SHORTEST_ITF
         return not is_short_itf or zxingcpp.ITF in self._barcodes
 
-    def _picture_codes(self, frame: Pyramid) -> list[tuple[bytes, np.ndarray]]:
+    def _picture_codes(self, frame: Pyramid, is_whole: bool) -> list[tuple[bytes, np.ndarray]]:
         found: list[tuple[bytes, np.ndarray]] = []
 
         def is_new(quad: np.ndarray) -> bool:
             boxes = np.array([bounding_box(known) for _, known in found]).reshape(-1, 4)
             return not (box_overlaps(bounding_box(quad), boxes) > SAME_CODE).any()
 
-        for place in self.detector.scan(frame):
+        largest_scale = None if is_whole else self.settings.finder.picture_scale
+        for place in self.detector.scan(frame, largest_scale):
             if is_new(place.quad):
                 attempts = (decode(frame, quad) for quad in self._outlines(frame, place))
                 if (result := next(filter(None, attempts), None)) and is_new(result[1]):
                     found.append(result)
         # A code's own file has no margin by which to know it.
-        if not found and (result := decode(frame, image_quad(frame.image))):
+        if is_whole and not found and (result := decode(frame, image_quad(frame.image))):
             found.append(result)
         return found
 

@@ -4,6 +4,7 @@ Each patch gets one cheap try. A code that is read puts out the cells that it li
 tries are spent only on what is still lit strongly.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,14 +19,16 @@ from bitlens.edge.codes.views import View, level_view, upright_view
 from bitlens.edge.geometry import Pyramid, quad_size
 
 _BARCODE_KINDS = [MATRIX, LINEAR]
-_MOST_ENLARGED_PIXELS = 1_000_000
+_MOST_DOUBLINGS = 5
+_MOST_ENLARGED_PIXELS = 400_000
+_SMALL_VIEW = 40_000  # pixels. The kind of a small code is often mistaken, and all are cheap.
 _QUIET_ZONE = 0.04  # of a linear code's length: more than any of its own spaces
 
 
 @dataclass(frozen=True)
 class _Try:
     zoom: float = 1  # at 1, a module is twice as wide as the finder saw it
-    margin: float = 1.5  # cells beyond the centres of a patch's own
+    margin: float = 1.4  # cells beyond the centres of a patch's own
     growth: float = 0  # more margin, as a share of the patch's length
     turns: tuple[int, ...] = (LINEAR,)  # the kinds that are set upright
     is_thorough: bool = False  # every format, as zxing-cpp would search the whole frame
@@ -34,7 +37,7 @@ class _Try:
 
 _FIRST_TRY = _Try()
 _LATER_TRIES = (
-    _Try(margin=2, growth=0.15, turns=(), is_thorough=True),
+    _Try(margin=1.75, growth=0.1, turns=(), is_thorough=True),
     _Try(zoom=0.5, growth=0.1, turns=(MATRIX, LINEAR)),
     _Try(zoom=1 / 3, growth=0.1, turns=()),
     _Try(zoom=2, is_sharpened=True),
@@ -62,24 +65,31 @@ class Search:
             least = settings.least_logit if attempt is _FIRST_TRY else settings.sure_logit
             for heat_map in self._maps:
                 for patch in heat_map.patches(_BARCODE_KINDS, settings.edge_logit, least):
-                    self._try(attempt, patch, 2 * heat_map.scale * attempt.zoom)
+                    doublings = min(math.log2(len(patch.centres)), _MOST_DOUBLINGS)
+                    if patch.peaks.max() > least + settings.doubling_logit * doublings:
+                        self._try(attempt, patch, 2 * heat_map.scale * attempt.zoom)
         return self._found
 
     def _try(self, attempt: _Try, patch: Patch, scale: float) -> None:
-        bar = max(self._settings.edge_logit, min(self._settings.least_logit, patch.peaks.max() - 2))
-        kinds = [x for x in _BARCODE_KINDS if patch.peaks[x] > bar]
-        formats = self._formats if attempt.is_thorough else _of_kinds(self._formats, kinds)
+        kinds = [x for x in _BARCODE_KINDS if patch.peaks[x] > self._settings.edge_logit]
         extent = np.ptp(patch.centres, axis=0)
         margin = attempt.margin * patch.cell + attempt.growth * extent.max()
-        is_too_large = scale > 1 and (extent + 2 * margin).prod() * scale**2 > _MOST_ENLARGED_PIXELS
-        if not formats or is_too_large:
+        area = (extent + 2 * margin).prod() * scale**2
+        is_for_all = attempt.is_thorough or (attempt is _FIRST_TRY and area < _SMALL_VIEW)
+        formats = self._formats if is_for_all else _of_kinds(self._formats, kinds)
+        if not formats or (attempt.zoom > 1 and area > _MOST_ENLARGED_PIXELS):
             return
         cut = upright_view if patch.peaks.argmax() in attempt.turns else level_view
         view = cut(self._grey, patch, scale, margin)
         image = _sharpened(view.image) if attempt.is_sharpened else view.image
         codes = read_barcodes(image, formats, try_downscale=attempt.is_thorough)
         codes = [replace(x, quad=view.in_frame(x.quad)) for x in codes if self._is_whole(x, view)]
-        self._keep([x for x in codes if not any(_repeats(x, other) for other in self._found)])
+        earlier = self._found.copy()
+        for code in sorted(codes, key=lambda x: -len(x.payload)):
+            # zxing-cpp tells its own results apart, but a DataBar's rows can pair up twice.
+            rivals = self._found if code.format.name.startswith("DataBar") else earlier
+            if not any(_repeats(code, other) for other in rivals):
+                self._keep([code])
 
     def _is_whole(self, code: Barcode, view: View) -> bool:
         """The view's edge passes for a quiet zone, so that part of an ITF would read as another."""
