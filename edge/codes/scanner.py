@@ -1,5 +1,6 @@
 """The code pipeline."""
 
+import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from bitlens.edge.codes.decoder import decode
 from bitlens.edge.codes.detector import TASK, Detector, Place
 from bitlens.edge.codes.finder import FINDER, heat_maps, picture_windows
 from bitlens.edge.codes.formats import PICTURE, parse_formats
+from bitlens.edge.codes.heat import PICTURE_CODE
 from bitlens.edge.codes.outline import fit_outline
 from bitlens.edge.codes.search import Search
 from bitlens.edge.geometry import (
@@ -76,16 +78,21 @@ class CodeScanner(Reopenable):
     def read(self, image: ImageLike) -> list[Code]:
         """The codes in a file, encoded bytes or an array; picture codes first."""
         pixels = load_image(image)
-        finder, settings = self._finder if self._barcodes else None, self.settings.finder
+        if not self._barcodes:
+            return [*self._in(pixels, image_quad(pixels))]
+        finder, settings = self._finder, self.settings.finder
         is_whole = not finder or math.prod(pixels.shape[:2]) <= settings.whole_pixels
-        barcodes = read_barcodes(pixels, self._barcodes) if is_whole and self._barcodes else []
-        windows = [image_quad(pixels)]
-        if finder:
-            grey = Pyramid(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
-            maps = heat_maps(finder, grey)
-            barcodes = Search(grey, maps, self._barcodes, settings).run(barcodes)
-            windows = windows if is_whole else picture_windows(maps, settings.picture_logit)
-        codes = [x for window in windows if self._wants_pictures for x in self._in(pixels, window)]
+        barcodes = read_barcodes(pixels, self._barcodes) if is_whole else []
+        grey = Pyramid(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+        maps = heat_maps(finder, grey) if finder else []
+        codes: list[Code] = []
+        if self._wants_pictures:
+            found = picture_windows(maps, settings.picture_logit)
+            for window in [image_quad(pixels)] if is_whole else found:
+                codes += self._in(pixels, window)
+        for code, heat_map in itertools.product(codes, maps):
+            heat_map.cool(np.array(code.corners, np.float32), [PICTURE_CODE])
+        barcodes = Search(grey, maps, self._barcodes, settings).run(barcodes)
         return [*codes, *map(_from_barcode, filter(self._is_credible, barcodes))]
 
     def _in(self, pixels: np.ndarray, window: np.ndarray) -> Iterator[Code]:

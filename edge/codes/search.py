@@ -14,11 +14,11 @@ from zxingcpp import AllLinear, AllMatrix, AllReadable, BarcodeFormat
 
 from bitlens.edge.codes.barcodes import LINEAR_FORMATS, Barcode, read_barcodes
 from bitlens.edge.codes.finder import FinderSettings, HeatMap, Patch
-from bitlens.edge.codes.heat import LINEAR, MATRIX
+from bitlens.edge.codes.heat import KINDS, LINEAR, MATRIX
 from bitlens.edge.codes.views import View, level_view, upright_view
 from bitlens.edge.geometry import Pyramid, quad_size
 
-_BARCODE_KINDS = [MATRIX, LINEAR]
+_NEAR, _FAR = 0.05, 0.5  # of a linear code's length, between two readings of it
 _MOST_DOUBLINGS = 5
 _MOST_ENLARGED_PIXELS = 400_000
 _SMALL_VIEW = 40_000  # pixels. The kind of a small code is often mistaken, and all are cheap.
@@ -64,16 +64,20 @@ class Search:
         for attempt in (_FIRST_TRY, *_LATER_TRIES):
             least = settings.least_logit if attempt is _FIRST_TRY else settings.sure_logit
             for heat_map in self._maps:
-                for patch in heat_map.patches(_BARCODE_KINDS, settings.edge_logit, least):
+                for patch in heat_map.patches([*KINDS], settings.edge_logit, least):
                     doublings = min(math.log2(len(patch.centres)), _MOST_DOUBLINGS)
                     if patch.peaks.max() > least + settings.doubling_logit * doublings:
                         self._try(attempt, patch, 2 * heat_map.scale * attempt.zoom)
         return self._found
 
     def _try(self, attempt: _Try, patch: Patch, scale: float) -> None:
-        kinds = [x for x in _BARCODE_KINDS if patch.peaks[x] > self._settings.edge_logit]
+        # A long, low Data Matrix looks like one side of a picture code's border.
+        is_lit = patch.peaks > self._settings.edge_logit
+        kinds = [LINEAR if x == LINEAR else MATRIX for x in KINDS if is_lit[x]]
         extent = np.ptp(patch.centres, axis=0)
         margin = attempt.margin * patch.cell + attempt.growth * extent.max()
+        if attempt.is_thorough and patch.peaks.argmax() == MATRIX:  # a cover may split a QR code
+            margin += min(np.ptp(extent), extent.min()) / 2
         area = (extent + 2 * margin).prod() * scale**2
         is_for_all = attempt.is_thorough or (attempt is _FIRST_TRY and area < _SMALL_VIEW)
         formats = self._formats if is_for_all else _of_kinds(self._formats, kinds)
@@ -84,11 +88,12 @@ class Search:
         image = _sharpened(view.image) if attempt.is_sharpened else view.image
         codes = read_barcodes(image, formats, try_downscale=attempt.is_thorough)
         codes = [replace(x, quad=view.in_frame(x.quad)) for x in codes if self._is_whole(x, view)]
-        earlier = self._found.copy()
+        earlier = len(self._found)
         for code in sorted(codes, key=lambda x: -len(x.payload)):
-            # zxing-cpp tells its own results apart, but a DataBar's rows can pair up twice.
-            rivals = self._found if code.format.name.startswith("DataBar") else earlier
-            if not any(_repeats(code, other) for other in rivals):
+            # zxing-cpp has joined its own results, but a DataBar's rows can pair up twice.
+            far = len(self._found) if code.format.name.startswith("DataBar") else earlier
+            reaches = [_FAR if x < far else _NEAR for x in range(len(self._found))]
+            if not any(_repeats(code, *x) for x in zip(self._found, reaches, strict=True)):
                 self._keep([code])
 
     def _is_whole(self, code: Barcode, view: View) -> bool:
@@ -104,7 +109,7 @@ class Search:
         self._found += codes
         for code in codes:
             for heat_map in self._maps:
-                heat_map.cool(code.quad, _BARCODE_KINDS)
+                heat_map.cool(code.quad, [*KINDS])
 
 
 def _of_kinds(formats: Sequence[BarcodeFormat], kinds: list[int]) -> list[BarcodeFormat]:
@@ -122,7 +127,7 @@ def _inside(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return ((points >= 0) & (points < size)).all(axis=1)
 
 
-def _repeats(code: Barcode, known: Barcode) -> bool:
+def _repeats(code: Barcode, known: Barcode, reach: float) -> bool:
     """Whether it is the same code again. Two tries may read other lines of a linear code, and
     bars that spell something else within a known code are a misreading."""
     depth = max(
@@ -131,4 +136,4 @@ def _repeats(code: Barcode, known: Barcode) -> bool:
     )
     if code.format not in LINEAR_FORMATS:
         return depth >= 0 and code.payload == known.payload
-    return depth > (-quad_size(code.quad)[0] / 2 if code.payload == known.payload else 0)
+    return depth > (-reach * quad_size(code.quad)[0] if code.payload == known.payload else 0)

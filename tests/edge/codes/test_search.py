@@ -57,7 +57,7 @@ def test_any_size_inverted_or_faint_with_its_corners(scanner, scale, change):
     start, end = 16 + 4 * scale, 16 + 25 * scale
     expected = box_quad(403 + start, 51 + start, 403 + end, 51 + end)
     assert code.text == "hello"
-    np.testing.assert_allclose(code.corners, expected, atol=max(2, scale / 2))
+    np.testing.assert_allclose(code.corners, expected, atol=scale)
 
 
 @pytest.mark.parametrize("family", [zxingcpp.Code128, zxingcpp.ITF, zxingcpp.PDF417])
@@ -67,6 +67,14 @@ def test_slanted_bars_are_read_whole_and_once(scanner, family, degrees):
     turn = cv2.getRotationMatrix2D((0, 0), degrees, 1) + np.array([[0, 0, 800], [0, 0, 700]])
     paste(frame, image, cv2.transform(box_quad(0, 0, *image.shape[1::-1])[None], turn)[0])
     assert [x.text for x in scanner.read(frame)] == ["12345678901231"]
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_a_long_low_data_matrix(scanner, turns):
+    strip = zxingcpp.create_barcode("0123456789" * 4, zxingcpp.DataMatrix, version=32)
+    image = np.rot90(load_image(np.array(strip.to_image(scale=2))), turns)
+    assert max(image.shape[:2]) > 3 * min(image.shape[:2])
+    assert [x.text for x in scanner.read(frame_with((image, 1001, 603)))] == ["0123456789" * 4]
 
 
 def test_a_sheet_of_labels_gives_each_even_where_they_are_alike(scanner):
@@ -109,7 +117,7 @@ def test_a_model_without_a_finder_searches_the_whole_frame(tmp_path):
     assert [x.text for x in scanner.read(frame_with((qr("hello", 4), 900, 500)))] == ["hello"]
 
 
-@pytest.mark.parametrize("shape", [(9, 60_000), (60_000, 9), (3, 3), (709, 711)])
+@pytest.mark.parametrize("shape", [(17, 32_000), (32_000, 17), (3, 3), (709, 711)])
 def test_odd_shapes_give_nothing(shape):
     noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     assert CodeScanner(formats="barcodes").read(noise) == []

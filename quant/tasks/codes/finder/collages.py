@@ -57,7 +57,7 @@ class CollageMaker:
         taken: list[np.ndarray] = []
         finest = WIDEST_MODULE
         for _ in range(rng.choice((0, 0, 1, 2, 3, 4, 5))):
-            is_crisp = rng.random() < 0.25  # as in a file: level, at whole pixels of the frame
+            is_crisp = rng.random() < 0.33  # as in a file: level, at whole pixels of the frame
             is_picture = rng.random() < _PICTURE_SHARE
             label = self._picture_code(rng) if is_picture else self._barcode(rng, is_crisp)
             if (quad := _placed(rng, label.image, side, is_crisp, taken)) is not None:
@@ -94,13 +94,14 @@ class CollageMaker:
         size = width * scale, height * scale
         bars = _styled(rng, cv2.resize(modules, size, interpolation=cv2.INTER_NEAREST), scale, kind)
         across = rng.randint(scale, (14 if kind == heat.LINEAR else 6) * scale)
+        across = scale if kind == heat.MATRIX and rng.random() < 0.3 else across
         down = rng.randint(0, 12 * scale) if kind == heat.LINEAR else across
         paper = np.pad(bars, ((down, down), (across, across)), constant_values=255)
         if down > 5 * scale and rng.random() < 0.6:
             paper[scale - down :, across:-across] = text(rng, size[0], down - scale, down - scale)
         code = box_quad(across, down, across + size[0], down + size[1]) / image_quad(paper)[2]
         size = round(paper.shape[1] * module / scale), round(len(paper) * module / scale)
-        image = shaded(rng, halve(paper) if is_crisp else resample(paper, *size), 32)
+        image = shaded(rng, halve(paper) if is_crisp else resample(paper, *size), 24)
         if rng.random() < 0.5:
             image, code = cv2.transpose(image), code[::-1, ::-1].copy()
         return _Label(image, code, kind, module)
@@ -114,8 +115,8 @@ def _stock_barcode(rng: Random) -> tuple[np.ndarray, int]:
     linear = zxingcpp.barcode_formats_list(zxingcpp.BarcodeFormats(zxingcpp.AllLinear))
     if barcode.format in linear:
         return modules[:: rng.choice((1, -1)), :: rng.choice((1, -1))].copy(), heat.LINEAR
-    if barcode.format == zxingcpp.DataMatrix and rng.random() < 0.25:  # a long, low one
-        strip = np.hstack([modules[-rng.choice((8, 12, 16)) :]] * rng.randint(2, 5))
+    if barcode.format == zxingcpp.DataMatrix and rng.random() < 0.55:  # a long, low one
+        strip = np.hstack([modules[-rng.choice((8, 8, 12, 16)) :]] * rng.randint(2, 5))
         modules = np.vstack([np.arange(strip.shape[1], dtype=np.uint8) % 2 * 255, strip[1:]])
     return np.rot90(modules, rng.randrange(4)).copy(), heat.MATRIX
 

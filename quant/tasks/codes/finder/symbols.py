@@ -29,7 +29,7 @@ FAMILIES: dict[BarcodeFormat, tuple[int, Content]] = {
     BarcodeFormat.QRCode: (22, _of(_TEXT, 4, 700)),
     BarcodeFormat.MicroQRCode: (2, _of(_DIGITS, 2, 20)),
     BarcodeFormat.RMQRCode: (2, _of(_TEXT, 3, 50)),
-    BarcodeFormat.DataMatrix: (14, _of(_TEXT, 2, 300)),
+    BarcodeFormat.DataMatrix: (30, _of(_TEXT, 2, 300)),
     BarcodeFormat.Aztec: (6, _of(_TEXT, 3, 300)),
     BarcodeFormat.AztecRune: (1, _of(_DIGITS, 2, 2)),
     BarcodeFormat.PDF417: (6, _of(_TEXT, 5, 300)),
