@@ -63,17 +63,18 @@ class Search:
         self._keep(known)
         for attempt in (_FIRST_TRY, *_LATER_TRIES):
             least = settings.least_logit if attempt is _FIRST_TRY else settings.sure_logit
+            # A long, low Data Matrix can look like one side of a picture code's border.
+            kinds = [*KINDS] if attempt is _FIRST_TRY else [MATRIX, LINEAR]
             for heat_map in self._maps:
-                for patch in heat_map.patches([*KINDS], settings.edge_logit, least):
+                for patch in heat_map.patches(kinds, settings.edge_logit, least):
                     doublings = min(math.log2(len(patch.centres)), _MOST_DOUBLINGS)
                     if patch.peaks.max() > least + settings.doubling_logit * doublings:
                         self._try(attempt, patch, 2 * heat_map.scale * attempt.zoom)
         return self._found
 
     def _try(self, attempt: _Try, patch: Patch, scale: float) -> None:
-        # A long, low Data Matrix looks like one side of a picture code's border.
         is_lit = patch.peaks > self._settings.edge_logit
-        kinds = [LINEAR if x == LINEAR else MATRIX for x in KINDS if is_lit[x]]
+        kinds = [LINEAR if x == LINEAR else MATRIX for x in np.flatnonzero(is_lit)]
         extent = np.ptp(patch.centres, axis=0)
         margin = attempt.margin * patch.cell + attempt.growth * extent.max()
         if attempt.is_thorough and patch.peaks.argmax() == MATRIX:  # a cover may split a QR code
