@@ -125,7 +125,7 @@ def _sharpened(image: np.ndarray) -> np.ndarray:
 
 
 def _inside(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    return ((points >= 0) & (points < size)).all(axis=1)
+    return np.asarray(((points >= 0) & (points < size)).all(axis=1))
 
 
 def _repeats(code: Barcode, known: Barcode, reach: float) -> bool:

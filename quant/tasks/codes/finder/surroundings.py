@@ -60,8 +60,8 @@ def _surface(rng: Random, photos: list[np.ndarray], side: int) -> np.ndarray:
     else:
         picture = (_pattern if lot < 0.87 else _roughness if lot < 0.95 else _boxes)(rng, side)
     if rng.random() < 0.6:  # or a margin alone would pass for a code's quiet zone
-        corners = [(rng.randrange(side), rng.randrange(side)) for _ in range(2)]
-        picture = cv2.rectangle(picture.copy(), *corners, 255, round(log_uniform(rng, 5, 60)))
+        start, end = ((rng.randrange(side), rng.randrange(side)) for _ in range(2))
+        picture = cv2.rectangle(picture.copy(), start, end, 255, round(log_uniform(rng, 5, 60)))
     if rng.random() < 0.35:
         turn = rng.choice((rng.gauss(0, 4), rng.uniform(0, 360), 90))
         matrix = cv2.getRotationMatrix2D((side / 2, side / 2), turn, 1)
