@@ -71,7 +71,9 @@ class PageReader:
     def samples(self, image: np.ndarray) -> list[np.ndarray]:
         """The cells of a picture that is upright and holds only digits, however odd they look."""
         grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        for look in chain(self._finder.looks(grey, np.isnan), map(self._finder.look_at_crop, [grey])):
+        for look in chain(
+            self._finder.looks(grey, np.isnan), map(self._finder.look_at_crop, [grey])
+        ):
             if look and (marks := whole_marks(marks_in(look))):
                 return [np.rot90(make_cell(x.picture()), _upright(look.step)) for x in marks]
         return []

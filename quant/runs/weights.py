@@ -37,10 +37,14 @@ def weights_of(model: Model) -> bytes:
 
 
 def load_model_weights(networks: nn.ModuleDict, model: Model) -> None:
-    """Start from a model's weights. They fit the same networks at any bit width."""
-    content = weights_of(model)
+    """Start from a model's weights. They fit the same networks at any bit width.
+
+    Any other networks that the model has are passed over.
+    """
+    content, others = weights_of(model), model.metadata.networks.keys() - networks.keys()
     try:
-        load_weights(networks, content)
+        tensors = safetensors.torch.load(content).items()
+        networks.load_state_dict({k: x for k, x in tensors if k.partition(".")[0] not in others})
     except (SafetensorError, RuntimeError) as error:
         cause = one_line(error)[:200]
         raise ModelError(

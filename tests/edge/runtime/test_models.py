@@ -18,6 +18,7 @@ from bitlens.quant.conversion.lowering import lower
 from bitlens.quant.layers import as_input
 from bitlens.quant.quantizers import Bits
 from bitlens.quant.runs.weights import load_model_weights
+from bitlens.quant.tasks.codes.finder.task import finder_network
 from bitlens.quant.tasks.codes.task import Ssd
 from bitlens.quant.tasks.digits import training as digits
 from bitlens.quant.tasks.documents import training as documents
@@ -36,7 +37,7 @@ NETWORKS = {
     "latin": lambda bits: networks_of(Model("latin"), bits),
     "joint": lambda bits: Joint(REGION, bits),
     "digits": digits.build_networks,
-    "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits)},
+    "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits), "finder": finder_network(bits)},
     "documents": documents.build_networks,
 }
 
