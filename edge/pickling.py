@@ -32,7 +32,7 @@ class Reopenable:
         self._arguments = inspect.signature(self.__init__).bind_partial(*args, **kwargs)  # type: ignore[misc]
         self._whole_paths = {  # the other process may work in another folder
             name: os.path.abspath(path)
-            for name in ("model", "rules", "region")
+            for name in ("model", "rules")
             if isinstance(path := self._arguments.arguments.get(name), str | os.PathLike)
         }
         return self

@@ -24,7 +24,7 @@ def open_pipeline(model: str | os.PathLike[str], engine: str = "onnx", threads: 
 
 
 def reads_latin_plates(model: Model) -> bool:
-    return model.metadata.task == "plates" and max(Region.of(model).alphabet) < "\u0250"
+    return model.metadata.task == "plates" and Region.of(model).alphabet.isascii()
 
 
 def example_for(model: Model) -> Path:

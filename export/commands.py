@@ -1,14 +1,11 @@
 """`bitlens export`."""
 
-import tempfile
 from pathlib import Path
-from typing import Any
 
 import click
 
-from bitlens.edge.cli.console import PATH, output_option, printable, region_options
+from bitlens.edge.cli.console import PATH, output_option, printable
 from bitlens.edge.errors import import_extra
-from bitlens.edge.plates.narrowing import narrowed, write_with_region
 from bitlens.edge.runtime.model import Model
 from bitlens.export.bundles.mobile import write_bundle
 from bitlens.export.folder import FILE_FORMATS, convert_model
@@ -32,20 +29,8 @@ def _report_check(compared: int) -> None:
 @click.option(
     "--picture", type=PATH, help="For single, web and mobile: check the export on this picture."
 )
-@region_options
-def export(model: str, countries: str | None, region: Path | None, **options: Any) -> None:
+def export(model: str, file_format: str, output: Path, picture: Path | None) -> None:
     """Write MODEL in a format, and check it against the reference interpreter."""
-    if countries is None and region is None:
-        _export(model, **options)
-        return
-    plates = Model(model, "plates")
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, plates.name)
-        write_with_region(plates, narrowed(plates, countries, region), copy, {})
-        _export(str(copy), **options)
-
-
-def _export(model: str, file_format: str, output: Path, picture: Path | None) -> None:
     if file_format == _SINGLE:
         writing = import_extra("bitlens.export.bundles.single.writing", "export")
         path, compared = writing.write_single(Model(model), output, picture)

@@ -98,13 +98,6 @@ class Site(Section):
 class Reader(Section):
     model: str = "default"
     engine: str = "onnx"
-    countries: list[str] | str | None = None
-    region: Path | None = None
-
-    @field_validator("region")
-    @classmethod
-    def _file_beside_config(cls, region: Path, info: ValidationInfo) -> Path:
-        return _beside_config(region, info)
 
     @field_validator("model")
     @classmethod

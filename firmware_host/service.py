@@ -59,7 +59,7 @@ class Gate:
             self.relays: dict[str, Relay] = stack.enter_context(
                 open_relays(config.relays, self.faults)
             )
-            self.reader = PlateReader(**config.reader.model_dump())
+            self.reader = PlateReader(config.reader.model, config.reader.engine)
             self.lists = AccessLists(config.site.data, self.faults)
             stack.callback(self._finish)
             self.recorder.flush()

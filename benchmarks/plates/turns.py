@@ -14,12 +14,10 @@ _TURN = 10
 
 
 def scored_in_turns(
-    readers: Mapping[str, Callable[[np.ndarray], list[Plate]]],
-    images: list[LabelledImage],
-    as_compared: Callable[[str], str] = str,
+    readers: Mapping[str, Callable[[np.ndarray], list[Plate]]], images: list[LabelledImage]
 ) -> tuple[dict[str, Score], dict[str, float]]:
     """Each reader's score, and its mean milliseconds for a photo."""
-    scores, seconds = {name: Score(as_compared) for name in readers}, dict.fromkeys(readers, 0.0)
+    scores, seconds = {name: Score() for name in readers}, dict.fromkeys(readers, 0.0)
     for start in range(0, len(images), _TURN):
         turn = [(x, load_image(x.path)) for x in images[start : start + _TURN]]
         for name, read in readers.items():

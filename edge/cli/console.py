@@ -63,15 +63,6 @@ def model_options(command: Command) -> Command:
     return command
 
 
-def region_options(command: Command) -> Command:
-    """--countries and --region, as `PlateReader` takes them."""
-    countries = click.option(
-        "--countries", metavar="CODE,...", help="With the latin model: favour these, as in de,at."
-    )
-    region = click.option("--region", type=PATH, help="Read plates by this region file's patterns.")
-    return countries(region(command))
-
-
 def source_options(command: Command) -> Command:
     """What a command that runs a pipeline takes."""
     draw = click.option(

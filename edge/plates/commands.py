@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from bitlens.edge.cli.batch import Explain, run_batch
-from bitlens.edge.cli.console import SOURCE_HELP, eval_options, region_options, source_options
+from bitlens.edge.cli.console import SOURCE_HELP, eval_options, source_options
 from bitlens.edge.cli.evaluation import Evaluation
 from bitlens.edge.plates.labels import LabelledImage, read_labels
 from bitlens.edge.plates.reader import TASK, Plate, PlateReader
@@ -19,7 +19,6 @@ _STAGES_USAGE = "--stages needs --draw and --model classic"
 
 @click.command(epilog=SOURCE_HELP)
 @source_options
-@region_options
 @click.option("--stages", is_flag=True, help="With --draw and the classic model, draw each stage.")
 def plates(stages: bool, **options: Any) -> None:
     """Read licence plates."""
@@ -39,14 +38,12 @@ def _stages_of(reader: PlateReader) -> Explain:
 
 @click.command()
 @eval_options
-@region_options
 def evaluate(data: Path, as_json: bool, draw: Path | None, **options: Any) -> None:
     """Measure whole-plate accuracy, and list the failures.
 
     DATA is a labels.csv set, a CCPD folder, or a folder of pictures named after their plate.
     """
-    reader, evaluation = PlateReader(**options), Evaluation(TASK, as_json, draw)
-    score = Score(reader.region.as_compared)
+    reader, evaluation, score = PlateReader(**options), Evaluation(TASK, as_json, draw), Score()
 
     def count(path: Path, labelled: LabelledImage, image: np.ndarray | None = None) -> None:
         reads: list[Plate] = [] if image is None else reader.read(image)

@@ -1,13 +1,10 @@
-"""CTC decoding that only spells what a region's patterns allow, and favours the usual ones."""
+"""CTC decoding that only spells what a region's patterns allow."""
 
-import itertools
 from collections import defaultdict
 
 import numpy as np
 
-from bitlens.edge.plates.patterns import PatternIndex, members_of
-from bitlens.edge.plates.region import GAP, Region
-from bitlens.edge.plates.styles import Style
+from bitlens.edge.plates.region import Region
 from bitlens.edge.runtime.engines import softmax
 
 BLANK = 0  # symbol i of the alphabet is class i + 1
@@ -23,9 +20,14 @@ class Grammar:
 
     def __init__(self, region: Region) -> None:
         self._region = region
-        self._styles = by_prior(region)
-        shapes = {x: region.shapes_of(x) for x in {x for y in self._styles for x in y.pattern}}
-        self._index = PatternIndex([[shapes[x] for x in y.pattern] for y in self._styles])
+        self._patterns = list(dict.fromkeys(style.pattern for style in region.styles))
+        # For each place and shape, one bit for every pattern that allows it there.
+        longest = max(map(len, self._patterns))
+        self._allowed: list[dict[str, int]] = [{} for _ in range(longest + 1)]
+        for index, pattern in enumerate(self._patterns):
+            for allowed, symbols in zip(self._allowed, pattern, strict=False):
+                for shape in region.shapes_of(symbols):
+                    allowed[shape] = allowed.get(shape, 0) | 1 << index
 
     def decode(self, logits: np.ndarray) -> dict[str, float]:
         """The likely valid texts with their probabilities, from steps × classes logits."""
@@ -35,15 +37,11 @@ class Grammar:
         """The same, from each step's probabilities.
 
         Probabilities are not renormalised: what the network gives to invalid texts is lost,
-        which is how lettering that is not a plate gets a low score. What it gives to valid ones is
-        shared among them again by their priors.
+        which is how lettering that is not a plate gets a low score.
         """
-        if self._region.is_open:  # a gap parts two symbols as a blank does
-            chances = chances.copy()
-            chances[:, BLANK] += chances[:, len(self._region.classes)]
         # Each prefix maps to its chance of ending in a blank, and of ending in its last symbol.
         beams = {"": [1.0, 0.0]}
-        fitting = {"": self._index.everything}
+        fitting = {"": (1 << len(self._patterns)) - 1}
         for blank_chance, options in self._steps(chances):
             if not options:
                 for ends in beams.values():
@@ -51,7 +49,7 @@ class Grammar:
                 continue
             grown = {x: [(ends[0] + ends[1]) * blank_chance, 0.0] for x, ends in beams.items()}
             for prefix, (after_blank, after_symbol) in beams.items():
-                either, allowed = after_blank + after_symbol, self._index.allowed[len(prefix)]
+                either, allowed = after_blank + after_symbol, self._allowed[len(prefix)]
                 for shape, chance in options:
                     if either * chance < LEAST_CHANCE:
                         continue
@@ -66,23 +64,11 @@ class Grammar:
                 kept = sorted(kept, key=lambda beam: -sum(beam[1]))[:_BEAM_WIDTH]
             if not (beams := dict(kept)):
                 break
-        found, total = {}, 0.0
-        for shapes, ends in beams.items():
-            if complete := fitting[shapes] & self._index.of_length[len(shapes)]:
-                style = self._styles[next(members_of(complete))]
-                found[self._spell(shapes, style)] = sum(ends) * style.prior
-                total += sum(ends)
-        scale = total / (sum(found.values()) or 1)
-        return {text: chance * scale for text, chance in found.items()}
-
-    def spaced(self, text: str, views: list[np.ndarray]) -> str:
-        """The text with its gaps, by the first of these steps' chances that show its length."""
-        gap, symbols = len(self._region.classes), iter(text)
-        for chances in views:
-            path = [x for x, _ in itertools.groupby(chances.argmax(axis=1).tolist()) if x != BLANK]
-            if len(path) - path.count(gap) == len(text):
-                return GAP.join("".join(GAP if x == gap else next(symbols) for x in path).split())
-        return text
+        return {
+            text: sum(ends)
+            for shapes, ends in beams.items()
+            if (text := self._spell(shapes, fitting[shapes]))
+        }
 
     def _steps(self, chances: np.ndarray) -> list[tuple[float, list[tuple[str, float]]]]:
         flat, classes, alphabet = chances.ravel(), chances.shape[1], self._region.alphabet
@@ -107,13 +93,12 @@ class Grammar:
                 blank_run = 1.0
         return steps
 
-    def _spell(self, shapes: str, style: Style) -> str:
-        return "".join(
-            shape if shape in place else place[self._region.shapes_of(place).index(shape)]
-            for shape, place in zip(shapes, style.pattern, strict=True)
-        )
-
-
-def by_prior(region: Region) -> list[Style]:
-    """The first of these that fits some shapes gives their text, and its prior."""
-    return sorted(region.styles, key=lambda style: -style.prior)
+    def _spell(self, shapes: str, fitting: int) -> str | None:
+        """The text that the first complete pattern makes of these shapes."""
+        for index, pattern in enumerate(self._patterns):
+            if fitting >> index & 1 and len(pattern) == len(shapes):
+                return "".join(
+                    shape if shape in place else place[self._region.shapes_of(place).index(shape)]
+                    for shape, place in zip(shapes, pattern, strict=True)
+                )
+        return None

@@ -78,7 +78,7 @@ def _name_label(path: Path, region: Region) -> Label:
     # Copies of one plate carry a counter: 京A12345_2.jpg, 京A12345-2.jpg or 京A12345 (2).jpg.
     # That goes first, because 京AD1234_2 without its separator is another valid plate.
     for name in (re.sub(r"([_-]\d+|\s*\(\d+\))$", "", path.stem), path.stem):
-        if region.is_usual(text := region.normalise(name)):
+        if region.styles_of(text := region.normalise(name)):
             return Label(text, origin=str(path))
     raise ValueError("the name is neither a valid plate nor a CCPD name")
 

@@ -1,7 +1,7 @@
 """The plate pipeline."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -12,7 +12,6 @@ from bitlens.edge.geometry import Corners, as_corners, overlap
 from bitlens.edge.pickling import Reopenable
 from bitlens.edge.plates.contradictions import confidence_of
 from bitlens.edge.plates.default.pipeline import FindAndSpell
-from bitlens.edge.plates.narrowing import narrowed
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SAME_PLACE, Pipeline, Sighting
 from bitlens.edge.runtime.model import DEFAULT, Model
@@ -31,7 +30,6 @@ class Plate:
     confidence: float  # an estimate of the chance that the whole text is right
     kind: str
     corners: Corners  # source pixels, clockwise from the top left
-    spaced: str | None = None  # from the Latin models, with a space for each gap: B AB 123
     page: int | None = None  # from 1, in a PDF or a file of several pictures
 
     @property
@@ -45,22 +43,13 @@ class PlateReader(Reopenable):
     `model` is a shipped model's name or a model folder. `engine` is `onnx`, `tflite`, `bits` or
     `qdq`, and may name a provider: `qdq:tensorrt`. `threads` bounds the engine and also OpenCV,
     which has one setting for the whole process.
-
-    `countries` narrows the `latin` model to their patterns: `["de", "at"]`, or `"de,at"`. `region`
-    is the path of a region file whose patterns are to be used instead.
     """
 
     def __init__(
-        self,
-        model: str | os.PathLike[str] = DEFAULT,
-        engine: str = "onnx",
-        threads: int = 1,
-        *,
-        countries: str | Iterable[str] | None = None,
-        region: str | os.PathLike[str] | None = None,
+        self, model: str | os.PathLike[str] = DEFAULT, engine: str = "onnx", threads: int = 1
     ) -> None:
         self.model = Model(model, TASK)
-        self.region = narrowed(self.model, countries, region)
+        self.region = Region.of(self.model)
         self.pipeline = _open_pipeline(self.model, self.region, engine, threads)
         self.settings = self.pipeline.settings
         cv2.setNumThreads(threads)
@@ -88,7 +77,6 @@ class PlateReader(Reopenable):
                     round(confidence_of(x, self.region, *shape[:2]), 4),
                     self.region.kind_of(x.text, x.folding, x.colour, x.rivals),
                     as_corners(x.quad),
-                    x.spaced,
                 )
                 for x in sightings
             ]

@@ -1,33 +1,22 @@
 """A region's plates as data: alphabet, patterns, layouts and colours. See docs/regions.md."""
 
 import json
-import math
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bitlens.edge.errors import InputError, ModelError, one_line
-from bitlens.edge.plates.patterns import PatternIndex, members_of
 from bitlens.edge.plates.styles import Layout, Style, parse_style, refuse_unknown_keys
 from bitlens.edge.runtime.model import Model
 from bitlens.edge.tables import decode_text
 
 REGION_FILE = "region.json"
-FORMAT = 2
-GAP = " "  # a class of readers that take any text: a gap, a dash, a seal or the end of a row
+FORMAT = 1
 UNKNOWN_KIND = "unknown"
-_USUAL_LEAD = 0.4  # as a log of the foreshortening that is likelier than an unusual plate
-_KEYS = (
-    "format sets styles layouts foldings colours separators typed_as lookalikes fonts strokes "
-    "alphabet groups"
-)
-
-
-class UnknownSymbolError(InputError):
-    """A pattern has a symbol that the reader has no class for."""
+_KEYS = "format sets styles layouts foldings colours separators typed_as lookalikes fonts strokes"
 
 
 @dataclass(frozen=True)
@@ -43,18 +32,15 @@ class Region:
 
     def __init__(self, content: bytes) -> None:
         self.content = content
-        with blaming("the file"):
+        with _blaming("the file"):
             self._read(json.loads(content))
-        self._index = PatternIndex([style.pattern for style in self.styles])
-        # Whether its patterns are a prior, and not a fence.
-        self.is_open = not all(style.is_usual for style in self.styles)
-        self.classes = self.alphabet + GAP * self.is_open
-        self.countries = [*dict.fromkeys(x for style in self.styles for x in style.countries)]
+        symbols = "".join(place for style in self.styles for place in style.pattern)
+        # Lookalikes print as one shape, so they share a class and the grammar tells them apart.
+        self.alphabet = "".join(dict.fromkeys(self.shapes_of(symbols)))
         self.lengths_by_colour = {
             colour: {len(x.pattern) for x in self.styles if x.colour == colour}
-            for colour in (() if self.is_open else self.colours)
+            for colour in self.colours
         }
-        self.kinds = self._kinds_among(self.styles)
 
     @classmethod
     def of(cls, model: Model) -> "Region":
@@ -66,18 +52,13 @@ class Region:
 
     @classmethod
     def from_file(cls, path: Path) -> "Region":
-        content = json.dumps(description_in(path), ensure_ascii=False, indent=1).encode()
         try:
-            return cls(content)
-        except ValueError as error:
+            return cls(decode_text(path.read_bytes()).encode())
+        except (OSError, ValueError) as error:
             raise InputError(f"{path}: {one_line(error)}") from error
 
     def shapes_of(self, text: str) -> str:
         return "".join(self.lookalikes.get(symbol, symbol) for symbol in text)
-
-    def as_compared(self, text: str) -> str:
-        """With several countries' patterns, lookalikes cannot be told apart and count as one."""
-        return self.shapes_of(text) if len(self.countries) > 1 else text
 
     def normalise(self, text: str) -> str:
         """Plate text as people type it (`京a·１2345`), in the form that reads have."""
@@ -88,7 +69,7 @@ class Region:
         """A typed plate, normalised. Raises ValueError if it is not one."""
         if not (text := self.normalise(typed)):
             raise ValueError("the plate's text is missing")
-        if not self._index.fitting(text):
+        if not any(style.matches(text) for style in self.styles):
             # A few provinces' GB18030 bytes are also valid UTF-8, for letters in this range.
             is_chinese = max(self.alphabet) >= "\u4e00"
             garbled = is_chinese and any("\xa0" < c < "\u0800" and c != "·" for c in typed)
@@ -97,42 +78,24 @@ class Region:
         return text
 
     def styles_of(self, text: str) -> list[Style]:
-        return [self.styles[index] for index in members_of(self._index.fitting(text))]
-
-    def is_usual(self, text: str) -> bool:
-        """Whether it fits a pattern, and is not merely a text that may be personalised."""
-        return any(self.styles[x].is_usual for x in members_of(self._index.fitting(text)))
+        return [style for style in self.styles if style.matches(text)]
 
     def styles_begun_by(self, text: str) -> list[Style]:
         """The longer plates that would read as this text if their end were hidden."""
-        longer = self._index.begun_by(text) & ~self._index.fitting(text)
-        return [self.styles[index] for index in members_of(longer)]
-
-    def could_be_longer(self, text: str) -> bool:
-        return self._index.begun_by(text) != self._index.fitting(text)
-
-    def kinds_of(self, text: str) -> list[str]:
-        return self._kinds_among(self.styles_of(text))
-
-    def _kinds_among(self, styles: Iterable[Style]) -> list[str]:
-        named = [*(style.kind for style in styles), *(self.colours if self.is_open else ())]
-        return [kind for kind in dict.fromkeys(named) if kind != UNKNOWN_KIND]
+        return [
+            style
+            for style in self.styles
+            if len(style.pattern) > len(text) and all(map(str.__contains__, style.pattern, text))
+        ]
 
     def layout_of(self, text: str, folding: str) -> Layout:
         """The usual layout of a valid text, with these rows if it can have them."""
         layouts = [style.layout for style in self.styles_of(text)]
         return next((x for x in layouts if x.folding == folding), layouts[0])
 
-    def metres_wide(self, text: str, kind: str, aspect: float) -> float:
-        """The true width of a valid plate, of this kind if its text can be.
-
-        Where a text fits the plates of many countries, the `aspect` that was seen chooses.
-        """
+    def metres_wide(self, text: str, kind: str) -> float:
+        """The true width of a valid plate, of this kind if its text can be."""
         styles = self.styles_of(text)
-        if self.is_open:
-            styles.sort(
-                key=lambda x: abs(math.log(x.layout.aspect / aspect)) - _USUAL_LEAD * x.is_usual
-            )
         return next((x for x in styles if x.kind == kind), styles[0]).layout.size[0] / 1000
 
     def kind_of(
@@ -147,15 +110,13 @@ class Region:
         by_colour = [style for style in by_folding if style.colour == colour]
         for styles in (by_text, by_folding, by_colour):
             kinds = {style.kind for style in styles}
-            if self.is_open:
-                kinds.discard(UNKNOWN_KIND)
             if len(kinds) == 1:
                 return kinds.pop()
-        has_no_kind = self.is_open and all(style.kind == UNKNOWN_KIND for style in by_text)
-        return colour if colour and has_no_kind else UNKNOWN_KIND
+        return UNKNOWN_KIND
 
     def _read(self, description: dict[str, Any]) -> None:
-        _check_format(description)
+        if description["format"] != FORMAT:
+            raise ValueError(f"format {description['format']!r}, but this bitlens reads {FORMAT}")
         refuse_unknown_keys(description, _KEYS)
         self.lookalikes: dict[str, str] = dict(description.get("lookalikes", {}))
         if any(len(symbol) != 1 for pair in self.lookalikes.items() for symbol in pair):
@@ -170,48 +131,25 @@ class Region:
         )
         self.foldings = {}
         for name, rows in description["foldings"].items():
-            with blaming(f"folding {name}"):
+            with _blaming(f"folding {name}"):
                 self.foldings[name] = _rows(rows)
         styles: list[Style] = []
-        # Lookalikes print as one shape, so they share a class and the grammar tells them apart.
-        self.alphabet: str = description.get("alphabet", "")
-        shapes: dict[str, None] = {}
         for number, entry in enumerate(description["styles"], 1):
-            with blaming(f"style {number}"):
-                styles += (parsed := [*parse_style(entry, description, UNKNOWN_KIND)])
-                symbols = "".join(dict.fromkeys(place for x in parsed for place in x.pattern))
-                self._check(parsed[0], symbols)
-                shapes |= dict.fromkeys(self.shapes_of(symbols))
+            with _blaming(f"style {number}"):
+                layout = description["layouts"][entry["layout"]]
+                styles += parse_style(entry, description["sets"], layout)
+                self._check(styles[-1])
         if not styles:
             raise ValueError("there are no styles")
-        self.styles, self.alphabet = tuple(styles), self.alphabet or "".join(shapes)
+        self.styles = tuple(styles)
 
-    def _check(self, style: Style, symbols: str) -> None:
+    def _check(self, style: Style) -> None:
         for name, known in ((style.colour, self.colours), (style.layout.folding, self.foldings)):
             if name not in known:
                 raise KeyError(name)
-        for symbol in dict.fromkeys(symbols):
-            if self.normalise(symbol) != symbol:
-                raise ValueError(f"{symbol!r} is a symbol that a typed plate would lose or change")
-            if self.alphabet and self.shapes_of(symbol) not in self.alphabet:
-                raise UnknownSymbolError(f"the model cannot read {symbol!r}: train one that can")
-
-
-def description_in(path: Path) -> dict[str, Any]:
-    """A user's region file, in today's format. In format 1, a bar between choices was a mistake
-    that passed as a symbol, so only the models that were trained with it keep that meaning."""
-    try:
-        description = json.loads(decode_text(path.read_bytes()))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {one_line(error)}") from error
-    with blaming(str(path)):
-        _check_format(description)
-    return description | {"format": FORMAT}
-
-
-def _check_format(description: dict[str, Any]) -> None:
-    if (given := description["format"]) not in range(1, FORMAT + 1):
-        raise ValueError(f"format {given!r}, but this bitlens reads up to {FORMAT}")
+        for symbols in style.pattern:
+            if self.normalise(symbols) != symbols:
+                raise ValueError(f"{symbols!r} has symbols that a typed plate would lose or change")
 
 
 def _rows(rows: list[dict[str, Any]]) -> tuple[Row, ...]:
@@ -227,7 +165,7 @@ def _rows(rows: list[dict[str, Any]]) -> tuple[Row, ...]:
 
 
 @contextmanager
-def blaming(part: str) -> Iterator[None]:
+def _blaming(part: str) -> Iterator[None]:
     """The innermost part is the one that is named."""
     try:
         yield

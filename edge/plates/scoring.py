@@ -1,6 +1,6 @@
 """Whole-plate accuracy on labelled pictures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,7 +25,6 @@ class Score:
     Reads elsewhere do not count against it, since pictures may hold unlabelled plates.
     """
 
-    as_compared: Callable[[str], str] = str
     plates: int = 0
     failures: list[Failure] = field(default_factory=list)
     # The confidence of each read of a labelled plate, and whether it was right.
@@ -35,8 +34,7 @@ class Score:
         """Count one picture, and return its failures."""
         unused, missed = one_for_each_place(list(reads)), []
         for label in image.labels:
-            text = self.as_compared(label.text)
-            if match := next((x for x in unused if self.as_compared(x.text) == text), None):
+            if match := next((read for read in unused if read.text == label.text), None):
                 unused.remove(match)
                 self.reads.append((match.confidence, True))
             else:

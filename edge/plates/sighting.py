@@ -18,7 +18,6 @@ class Sighting:
     quad: np.ndarray
     rivals: tuple[str, ...] = ()  # other foldings that it may have
     corner_error: float = 0.4  # how far its corners may be out sideways, in characters' widths
-    spaced: str | None = None  # the text with its gaps, if the reader tells them
 
 
 class Pipeline(Protocol):

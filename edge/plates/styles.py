@@ -1,23 +1,17 @@
 """The styles of a region file: what each kind of plate may say, and where that is printed."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from bitlens.edge.plates.patterns import LONGEST_TEXT, MARKS, NEXT_ROW, expanded
-
-USUAL_PRIOR = 0.5
+DASH, SEAL = "-", "@"
+MARKS = ("_", DASH, SEAL)  # printed between characters, and never read; the first is a gap
+LONGEST_TEXT = 12  # the reader has 16 columns
+_MOST_LENGTHS = 100  # of one pattern's ranges together
 _LARGEST_SIDE = 2000
 Cell = tuple[float, float, float, float]  # x, y, width, height
-
-
-class Band(NamedTuple):
-    left: float
-    top: float
-    right: float
-    bottom: float
-    colour: str
 
 
 @dataclass(frozen=True)
@@ -28,11 +22,10 @@ class Layout:
     folding: str
     cells: tuple[Cell, ...]
     marks: tuple[tuple[str, Cell], ...]
-    bands: tuple[Band, ...]
+    bands: tuple[tuple[float, float, str], ...]  # left, right and colour
     typefaces: tuple[str, ...]
     dot: tuple[float, float] | None
     emblem: tuple[float, float] | None
-    gaps: tuple[int, ...]  # the characters that follow a mark or begin a further row
 
     @property
     def aspect(self) -> float:
@@ -48,13 +41,6 @@ class Style:
     layout: Layout
     colour: str
     share: float  # of rendered plates
-    prior: float  # what a text of this style counts for, against its rivals
-    countries: tuple[str, ...]  # none for a style that any country may have
-
-    @property
-    def is_usual(self) -> bool:
-        """As against a personalised text, which only has to be made of the right symbols."""
-        return self.prior >= USUAL_PRIOR
 
     def matches(self, text: str) -> bool:
         return len(text) == len(self.pattern) and all(map(str.__contains__, self.pattern, text))
@@ -66,45 +52,47 @@ def refuse_unknown_keys(entry: dict[str, Any], known: str) -> None:
         raise ValueError(f"{min(unknown)!r} is not a known key")
 
 
-def parse_style(entry: dict[str, Any], region: dict[str, Any], kind: str) -> Iterator[Style]:
-    """A style for each length and choice that the entry's patterns allow.
-
-    `kind` is for an entry that names none.
-    """
-    refuse_unknown_keys(entry, "kind pattern layout colour share prior countries")
-    layout = region["layouts"][entry.get("layout") or next(iter(region["layouts"]), "a layout")]
+def parse_style(
+    entry: dict[str, Any], sets: dict[str, str], layout: dict[str, Any]
+) -> Iterator[Style]:
+    """A style for each length that the entry's pattern allows."""
+    refuse_unknown_keys(entry, "kind pattern layout colour share")
     refuse_unknown_keys(layout, "size folding flow rows bands dot emblem typefaces")
-    if not (share := float(entry.get("share", 1))) > 0:
+    if not (share := float(entry["share"])) > 0:
         raise ValueError("its share must be above 0")
-    if not 0 < (prior := float(entry.get("prior", 1))) <= 1:
-        raise ValueError("its prior must be above 0, and at most 1")
-    kind = str(entry.get("kind", kind))
-    colour = entry.get("colour") or next(iter(region["colours"]), "a colour")
-    countries = tuple(entry.get("countries", "").lower().split())
-    written = [entry["pattern"]] if isinstance(entry["pattern"], str) else entry["pattern"]
-    if not written:
-        raise ValueError("it has no pattern")
-    breaks = (NEXT_ROW,) if isinstance(layout.get("flow"), list) else ()
-    for each in written:
-        patterns = expanded(each, region["sets"], has_choices=region["format"] > 1)
-        for places in patterns:
-            pattern = tuple(place for place in places if place not in (*MARKS, *breaks))
-            if not 0 < len(pattern) <= LONGEST_TEXT:
-                raise ValueError(f"a plate must have 1 to {LONGEST_TEXT} characters")
-            its_share = share / len(written) / len(patterns)
-            yield Style(kind, pattern, _layout(layout, places), colour, its_share, prior, countries)
+    patterns = _expanded(entry["pattern"], sets)
+    for places in patterns:
+        pattern = tuple(place for place in places if place not in MARKS)
+        if not 0 < len(pattern) <= LONGEST_TEXT:
+            raise ValueError(f"a plate must have 1 to {LONGEST_TEXT} characters")
+        placed = _layout(layout, places)
+        yield Style(str(entry["kind"]), pattern, placed, entry["colour"], share / len(patterns))
+
+
+def _expanded(pattern: str, sets: dict[str, str]) -> list[list[str]]:
+    choices = []
+    for word in pattern.split():
+        name, _, count = word.partition("*")
+        least, _, most = (count or "1").partition("-")
+        if not (least.isdecimal() and (most or least).isdecimal()) or not (
+            int(least) <= int(most or least) <= LONGEST_TEXT
+        ):
+            raise ValueError(f"{word!r} must repeat like digit*4 or digit*1-4")
+        is_choice = name[:1] + name[-1:] == "[]"
+        if name not in sets and not is_choice and len(name) != 1:
+            raise ValueError(f"{name!r} is not a set: write C D for that text, or [CD] for either")
+        if not (symbols := name[1:-1] if is_choice else sets.get(name, name)):
+            raise ValueError(f"{word!r} allows no symbol")
+        choices.append([[symbols] * n for n in range(int(least), int(most or least) + 1)])
+    if math.prod(map(len, choices)) > _MOST_LENGTHS:
+        raise ValueError(f"its ranges give over {_MOST_LENGTHS} patterns")
+    return [[*itertools.chain(*parts)] for parts in itertools.product(*choices)]
 
 
 def _layout(layout: dict[str, Any], places: list[str]) -> Layout:
-    (width, height), flow = map(int, layout["size"]), layout.get("flow")
-    if isinstance(flow, list):
-        rows = [[*row] for is_row, row in itertools.groupby(places, NEXT_ROW.__ne__) if is_row]
-        if len(rows) != len(flow):
-            raise ValueError(f"its layout has {len(flow)} rows: put a {NEXT_ROW} between each two")
-        cells = [cell for pair in zip(flow, rows, strict=True) for cell in _flowed(*pair)]
-        places = [*itertools.chain(*rows)]
-    elif flow:
-        cells = _flowed(flow, places)
+    width, height = map(int, layout["size"])
+    if "flow" in layout:
+        cells = _flowed(layout["flow"], places)
     else:
         cells = [(x, row["y"], *row["cell"]) for row in layout["rows"] for x in row["x"]]
     if len(cells) != len(places):
@@ -112,9 +100,11 @@ def _layout(layout: dict[str, Any], places: list[str]) -> Layout:
     for x, y, wide, tall in cells:
         if min(x, y) < 2 or min(wide, tall) < 4 or x + wide > width - 2 or y + tall > height - 2:
             raise ValueError(f"a cell at {x:g}, {y:g} does not fit a {width}×{height} mm plate")
-    bands = tuple(_band(entry, width, height) for entry in layout.get("bands", ()))
-    if max(width, height) > _LARGEST_SIDE:
-        raise ValueError(f"a plate may measure {_LARGEST_SIDE} mm")
+    bands = tuple(
+        (float(x["left"]), float(x["right"]), x["colour"]) for x in layout.get("bands", ())
+    )
+    if max(width, height) > _LARGEST_SIDE or not all(0 <= x < y <= width for x, y, _ in bands):
+        raise ValueError(f"a plate may measure {_LARGEST_SIDE} mm, and its bands must lie on it")
     placed = [*zip(places, cells, strict=True)]
     return Layout(
         (width, height),
@@ -125,28 +115,7 @@ def _layout(layout: dict[str, Any], places: list[str]) -> Layout:
         tuple(layout.get("typefaces", ())),
         _point(layout.get("dot")),
         _point(layout.get("emblem")),
-        gaps_of(placed),
     )
-
-
-def gaps_of(placed: list[tuple[str, Cell]]) -> tuple[int, ...]:
-    """From the marks and characters of a plate, in reading order."""
-    characters = [(index, cell) for index, (x, cell) in enumerate(placed) if x not in MARKS]
-    return tuple(
-        count
-        for count, ((before, left), (index, cell)) in enumerate(itertools.pairwise(characters), 1)
-        if index > before + 1 or cell[0] <= left[0] or cell[1] > left[1] + left[3] / 2
-    )
-
-
-def _band(entry: dict[str, Any], width: int, height: int) -> Band:
-    """It reaches to each edge of the plate for which it names no side."""
-    refuse_unknown_keys(entry, " ".join(Band._fields))
-    edges = {"left": 0, "top": 0, "right": width, "bottom": height}
-    left, top, right, bottom = (float(entry.get(side, edge)) for side, edge in edges.items())
-    if not (0 <= left < right <= width and 0 <= top < bottom <= height):
-        raise ValueError("a plate's bands must lie on it")
-    return Band(left, top, right, bottom, entry["colour"])
 
 
 def _point(given: list[float] | None) -> tuple[float, float] | None:
@@ -157,18 +126,13 @@ def _point(given: list[float] | None) -> tuple[float, float] | None:
 
 
 def _flowed(flow: dict[str, Any], places: list[str]) -> list[Cell]:
+    """Cells in one row, centred between two margins, and narrowed if they would not fit."""
     (cell_width, height), space = flow["cell"], flow["space"]
     widths = [flow["marks"][place] if place in MARKS else cell_width for place in places]
-    return in_a_row(widths, space, flow["left"], flow["right"], flow["y"], height)
-
-
-def in_a_row(
-    widths: list[float], space: float, left: float, right: float, top: float, height: float
-) -> list[Cell]:
-    """Cells that are centred between two margins, and narrowed if they would not fit."""
-    room, wanted = right - left, sum(widths) + space * (len(widths) - 1)
+    room, wanted = flow["right"] - flow["left"], sum(widths) + space * (len(widths) - 1)
     scale = min(1, room / wanted)
     lefts = itertools.accumulate(
-        ((width + space) * scale for width in widths), initial=left + (room - wanted * scale) / 2
+        ((width + space) * scale for width in widths),
+        initial=flow["left"] + (room - wanted * scale) / 2,
     )
-    return [(x, top, width * scale, height) for x, width in zip(lefts, widths, strict=False)]
+    return [(x, flow["y"], width * scale, height) for x, width in zip(lefts, widths, strict=False)]

@@ -71,7 +71,6 @@ def settings_of(model: Model) -> dict[str, Any]:
 def _plates(region: Region, is_joint: bool) -> dict[str, Any]:
     styles = [
         {"kind": x.kind, "pattern": x.pattern, "folding": x.layout.folding, "colour": x.colour}
-        | ({"prior": x.prior} if region.is_open else {})
         for x in region.styles
     ]
     layout = layout_of(region)

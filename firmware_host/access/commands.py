@@ -9,7 +9,7 @@ import click
 from bitlens.edge.cli.console import PATH, print_error, printable
 from bitlens.edge.errors import InputError
 from bitlens.edge.files import write_atomically
-from bitlens.edge.plates.narrowing import narrowed
+from bitlens.edge.plates.region import Region
 from bitlens.edge.runtime.model import Model
 from bitlens.firmware_host.access import audit
 from bitlens.firmware_host.access.accounts import ROLES, Accounts
@@ -117,9 +117,7 @@ def import_list(
         content = opened.read(MAX_BYTES + 1)
     mode: Mode = "sync" if sync else "replace" if replace else "merge"
     name = _name_of(file) if file.is_file() else ""  # a pipe's name says nothing
-    region = narrowed(
-        Model(config.reader.model, "plates"), config.reader.countries, config.reader.region
-    )
+    region = Region.of(Model(config.reader.model, "plates"))
     is_slow = len(content) > _SLOW_BYTES
     with _lists(config) as lists:
         try:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from bitlens.edge.plates.region import UNKNOWN_KIND, Region
 from bitlens.firmware_host.access.dates import parse_moment
 from bitlens.firmware_host.access.schedule import checked_hours, is_within_hours
-from bitlens.firmware_host.access.spellings import listed_form
 from bitlens.firmware_host.language.problems import Problem
 
 LISTS = ("allow", "visitor", "deny")
@@ -25,10 +24,6 @@ def parse_plate(region: Region, typed: str) -> str:
         raise Problem("garbled_plate" if is_garbled else "bad_plate", text=typed) from None
 
 
-def listed_plate(region: Region, typed: str) -> str:
-    return listed_form(region, parse_plate(region, typed), typed)
-
-
 class Entry(NamedTuple):
     plate: str
     list: str = "allow"
@@ -41,7 +36,7 @@ class Entry(NamedTuple):
 
     def checked(self, region: Region) -> "Entry":
         """The entry in its stored form. Raises Problem."""
-        entry = self._replace(plate=listed_plate(region, self.plate)).tidied(region)
+        entry = self._replace(plate=parse_plate(region, self.plate)).tidied(region)
         entry.require_sound_dates()
         return entry
 
@@ -50,7 +45,7 @@ class Entry(NamedTuple):
         if max(map(len, self)) > _LONGEST_TEXT:
             raise Problem("field_too_long", most=_LONGEST_TEXT)
         if kind := self.kind.strip().lower():
-            kinds = region.kinds_of(region.normalise(self.plate))
+            kinds = {style.kind for style in region.styles_of(self.plate)} - {UNKNOWN_KIND}
             if kind not in kinds:
                 choices = ", ".join(sorted(kinds))
                 raise Problem("bad_kind", text=self.kind, plate=self.plate, kinds=choices)

@@ -14,11 +14,10 @@ from operator import itemgetter
 from pathlib import Path
 
 from bitlens.edge.errors import one_line
-from bitlens.edge.plates.region import UNKNOWN_KIND, Region
+from bitlens.edge.plates.region import UNKNOWN_KIND
 from bitlens.firmware_host import database
 from bitlens.firmware_host.access.changes import Change, Stored, reversal, revision_of
 from bitlens.firmware_host.access.entries import LISTS, Entry
-from bitlens.firmware_host.access.spellings import are_one_plate, likeness, listed_form
 from bitlens.firmware_host.database import StorageError
 from bitlens.firmware_host.faults import Faults
 from bitlens.firmware_host.language.problems import Problem
@@ -32,12 +31,10 @@ _VERSION_1 = (
 )
 _VERSION_2 = ("ALTER TABLE entries ADD COLUMN kind TEXT NOT NULL DEFAULT ''",)
 _VERSION_3 = ("CREATE TABLE last_import (id TEXT NOT NULL, name TEXT NOT NULL, changes TEXT)",)
-# Earlier versions dropped the accents of what was typed, so these plates go on fitting any.
-_VERSION_4 = ("CREATE TABLE without_accents AS SELECT DISTINCT plate FROM entries",)
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 _COLUMNS = ", ".join(f'"{name}"' for name in Entry._fields)
 _INSERT = f"INSERT INTO entries (id, {_COLUMNS}) VALUES (?{', ?' * len(Entry._fields)})"
-Index = dict[str, list[Entry]]  # by the plates' likeness
+Index = dict[str, list[Entry]]
 
 
 def _index(connection: sqlite3.Connection, where: str = "", *values: str) -> Index:
@@ -48,17 +45,13 @@ def _index(connection: sqlite3.Connection, where: str = "", *values: str) -> Ind
     index: Index = {}
     for row in rows:
         entry = Entry(*pick(row))
-        index.setdefault(likeness(entry.plate), []).append(entry)
+        index.setdefault(entry.plate, []).append(entry)
     return index
 
 
 def _stored(connection: sqlite3.Connection, where: str = "", *values: object) -> Stored:
     rows = connection.execute(f"SELECT id, {_COLUMNS} FROM entries {where}", values)
     return {row[0]: Entry._make(row[1:]) for row in rows}
-
-
-def _without_accents(connection: sqlite3.Connection) -> set[str]:
-    return {row[0] for row in connection.execute("SELECT plate FROM without_accents")}
 
 
 def _last_id(connection: sqlite3.Connection) -> int:
@@ -96,7 +89,6 @@ class AccessLists:
         )
         self._seen_version: int | None = None
         self._by_plate: Index = {}
-        self._without_accents: set[str] = set()
         self._unsaved_kinds: dict[str, str] = {}
         self.refresh()
         if self._seen_version is None:
@@ -104,28 +96,14 @@ class AccessLists:
 
     def entries_of(self, plate: str) -> Sequence[Entry]:
         """Touches neither the disk nor a lock."""
-        return _with_kind(self._exactly(plate), self._unsaved_kinds.get(plate))
-
-    def entries_for(self, region: Region, plate: str, spaced: str) -> Sequence[Entry]:
-        """The same for a plate that was read. A Latin one may be listed in several spellings."""
-        if not region.is_open:
-            return self.entries_of(plate)
-        form = listed_form(region, plate, spaced)
-        return [x for x in self._by_plate.get(likeness(plate), []) if self.names(x.plate, form)]
-
-    def names(self, stored: str, other: str) -> bool:
-        """Whether a stored Latin plate is this other one."""
-        return are_one_plate(stored, other, stored in self._without_accents)
-
-    def _exactly(self, plate: str) -> list[Entry]:
-        return [x for x in self._by_plate.get(likeness(plate), []) if x.plate == plate]
+        return _with_kind(self._by_plate.get(plate, []), self._unsaved_kinds.get(plate))
 
     def learn_kind(self, plate: str, kind: str) -> None:
         """Give a sure passage's kind to the plate's entries that have none.
 
         It holds at once, and the next `refresh` saves it, so this too never waits for the disk.
         """
-        entries = self._exactly(plate)
+        entries = self._by_plate.get(plate, [])
         if kind != UNKNOWN_KIND and _with_kind(entries, kind) != entries:
             self._unsaved_kinds.setdefault(plate, kind)
 
@@ -137,7 +115,6 @@ class AccessLists:
                     (version,) = connection.execute("PRAGMA data_version").fetchone()
                     if version != self._seen_version:
                         self._by_plate, self._seen_version = _index(connection), version
-                        self._without_accents = _without_accents(connection)
                     self._save_kinds(connection)
                 self._faults.set("lists", database.damage_notice(self._path))
                 return
@@ -149,7 +126,7 @@ class AccessLists:
     ) -> tuple[int, Stored]:
         """How many entries hold the plate, or the text in their owner or note, and a page of
         them, newest first. `only` names a list, and `before` the id that the page follows."""
-        where = """WHERE (instr(replace(plate, '-', ''), ?1) OR instr(lower(owner), lower(?2))
+        where = """WHERE (instr(plate, ?1) OR instr(lower(owner), lower(?2))
             OR instr(lower(note), lower(?2))) AND ?3 IN ('', list)"""
         page = f"{where} AND (?4 = 0 OR id < ?4) ORDER BY id DESC LIMIT ?5 OFFSET ?6"
         with self._database.connected() as connection:
@@ -265,9 +242,7 @@ class AccessLists:
 
     def _read_again(self, connection: sqlite3.Connection, plates: list[str]) -> None:
         for plate in plates:
-            key = likeness(plate)
-            others = [x for x in self._by_plate.get(key, []) if x.plate != plate]
-            self._by_plate[key] = others + _index(connection, "WHERE plate = ?", plate).get(key, [])
+            self._by_plate[plate] = _index(connection, "WHERE plate = ?", plate).get(plate, [])
 
     def _copy(self, connection: sqlite3.Connection, path: Path) -> None:
         """Row by row, because SQLite's own backup cannot see an open transaction."""

@@ -5,7 +5,6 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from bitlens.edge.geometry import quad_size
 from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.tracking.tracker import Track
 from bitlens.firmware_host.config import LaneConfig
@@ -28,11 +27,7 @@ class Ground:
 
     def scale(self, track: Track) -> float:
         """Pixels to a metre, which is greater for the nearer plate whatever its kind."""
-        width, height = quad_size(np.array(track.plate.corners))
-        aspect = max(round(width / max(height, 1), 1), 0.1)
-        return track.course.place.width / self._metres_wide(
-            track.votes.text, track.votes.kind, aspect
-        )
+        return track.course.place.width / self._metres_wide(track.votes.text, track.votes.kind)
 
     def is_near(self, track: Track) -> bool:
         return track.course.place.width >= self._config.min_plate_width

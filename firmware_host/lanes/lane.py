@@ -259,8 +259,7 @@ class Lane:
         lists, rule, now = self._parts.lists, self.config.rule, self._parts.clock.local_time()
 
         def verdict_on(track: Track, text: str) -> tuple[Track, Verdict]:
-            entries = lists.entries_for(self._parts.region, text, track.votes.spaced(text))
-            return track, judge(entries, rule, now, track.votes.kind)
+            return track, judge(lists.entries_of(text), rule, now, track.votes.kind)
 
         sure = [verdict_on(x, text) for x in visit.tracks for text in x.votes.sure_texts]
         verdicts = [verdict_on(track, track.votes.text) for track in readable]
@@ -305,8 +304,6 @@ class Lane:
         return _Outcome(REFUSED, verdict.reason)
 
     def _learn_kinds(self, visit: Visit) -> None:
-        if self._parts.region.is_open:  # there a kind is a colour, and a car may have two
-            return
         if visit.is_plate_visible and visit.last and visit.last.reason in ("listed", "visitor"):
             for track in self._agreed(visit):
                 if track.votes.is_kind_sure:

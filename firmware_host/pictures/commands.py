@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from bitlens.edge.cli.console import PATH, engine_option, printable, region_options
+from bitlens.edge.cli.console import PATH, engine_option, printable
 from bitlens.edge.errors import BitlensError, ModelError
-from bitlens.edge.runtime.model import DEFAULT, Model, shipped_models
+from bitlens.edge.pipelines import open_pipeline
+from bitlens.edge.runtime.model import Model, shipped_models
 from bitlens.edge.tasks import TASKS
 from bitlens.firmware_host.pictures.app import make_app
 from bitlens.firmware_host.pictures.desk import Limits
@@ -19,7 +20,7 @@ from bitlens.firmware_host.pictures.guard import Subnet, is_loopback
 from bitlens.firmware_host.web.server import running
 
 
-def _open_pipelines(models: tuple[str, ...], engine: str, **patterns: Any) -> dict[str, Any]:
+def _open_pipelines(models: tuple[str, ...], engine: str) -> dict[str, Any]:
     chosen: dict[str, str] = {}
     for model in models:
         if (task := Model(model).metadata.task) not in TASKS:
@@ -27,9 +28,9 @@ def _open_pipelines(models: tuple[str, ...], engine: str, **patterns: Any) -> di
         if chosen.setdefault(task, model) != model:
             raise click.UsageError(f"{chosen[task]} and {model} are both for {task}: choose one")
     return {
-        task: entry.pipeline.load()(
-            chosen.get(task, DEFAULT), engine, **(patterns if task == "plates" else {})
-        )
+        task: open_pipeline(chosen[task], engine)
+        if task in chosen
+        else entry.pipeline.load()(engine=engine)
         for task, entry in TASKS.items()
         if task in chosen or task in shipped_models()
     }
@@ -55,7 +56,6 @@ def _subnet(text: str) -> Subnet:
 @click.option(
     "--model", "models", multiple=True, help="Replaces its task's default. May be repeated."
 )
-@region_options
 @engine_option
 @click.option(
     "--threads",
@@ -75,7 +75,6 @@ def serve(
     engine: str,
     threads: int,
     queue: int,
-    **patterns: Any,
 ) -> None:
     """Read pictures over HTTP, with every pipeline."""
     token = (token or "").strip() or None
@@ -83,7 +82,7 @@ def serve(
         raise click.UsageError("serving other machines needs a --token, or BITLENS_TOKEN")
     if bool(certificate) != bool(key):
         raise click.UsageError("--certificate and --key go together")
-    pipelines = _open_pipelines(models, engine, **patterns)
+    pipelines = _open_pipelines(models, engine)
     app = make_app(pipelines, Limits(threads, queue), token, trust)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running(app, host, port, certificate, key) as (thread, port):

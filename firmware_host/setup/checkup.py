@@ -71,7 +71,7 @@ def check_relays(config: Config, pulse: tuple[str, ...]) -> Iterator[Finding]:
 
 
 def check_cameras(config: Config, seconds: float, pictures: Path) -> Iterator[Finding]:
-    reader, faults = PlateReader(**config.reader.model_dump()), Faults(quiet=True)
+    reader, faults = PlateReader(config.reader.model, config.reader.engine), Faults(quiet=True)
     surveys = {name: _Survey(reader) for name in config.lanes}
     warm_up = WarmUp(reader.read)
     with ExitStack() as stack:

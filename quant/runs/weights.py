@@ -11,7 +11,6 @@ from bitlens.edge.runtime.model import Model
 
 WEIGHTS_FILE = "weights.safetensors"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "shipped"
-_SHARED = {"europe": "latin"}  # shipped models that have another's weights
 
 
 def dump_weights(networks: nn.ModuleDict) -> bytes:
@@ -29,8 +28,7 @@ def load_weights(networks: nn.ModuleDict, content: bytes) -> None:
 
 def weights_of(model: Model) -> bytes:
     if model.is_shipped:
-        name = _SHARED.get(model.folder.name, model.folder.name)
-        return (SHIPPED_WEIGHTS / f"{name}.safetensors").read_bytes()
+        return (SHIPPED_WEIGHTS / f"{model.folder.name}.safetensors").read_bytes()
     if WEIGHTS_FILE not in model.metadata.files:
         raise ModelError(f"{model.folder}: has no trainable weights ({WEIGHTS_FILE})")
     return model.read(WEIGHTS_FILE)

@@ -53,13 +53,6 @@ FORMS: dict[str, tuple[str, ...]] = {
     "Ø": (f"{_RING}|80 08",),
     "Đ": ("10 80~ 88~ 18 10|04 44",),
 }  # fmt: skip
-# What stands above a letter, by its combining character, on a grid of its own.
-ACCENTS = {
-    "\u0308": "12 16|72 76",
-    "\u030a": "40 60~ 68~ 28~ 20~ 40",
-    "\u030c": "10 48 70",
-    "\u0301": "60 38",
-}
 _ALONG = np.linspace(0, 1, 7)[:, None]
 
 

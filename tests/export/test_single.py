@@ -131,7 +131,7 @@ def test_the_search_gives_the_chances_that_pythons_gives(model):
     search = lambda x: dict(zip("ab", tables.search(x, 32), strict=True))  # noqa: E731
     session, compared = session_of(traced(search, {}, "x", np.float32)), 0
     for _ in range(400):
-        logits = rng.normal(0, 1.5, (32, len(region.classes) + 1)).astype(np.float32)
+        logits = rng.normal(0, 1.5, (32, len(region.alphabet) + 1)).astype(np.float32)
         logits[:, 0] += 11
         for place, symbols in enumerate(region.styles[rng.integers(len(region.styles))].pattern):
             for symbol in rng.choice([*symbols[:3]], 2):

@@ -32,7 +32,6 @@ _PLATE_LIKE = 0.75  # a close look's score. In drafts of training photos, true p
 _SURROUNDINGS = 0.8  # in plate widths: as far as a close look may see
 # Of a place, once a plate is found. In a crowd, the scan's may be less.
 LEAST_FURTHER_SCORE = 0.45
-LEAST_UNUSUAL_CHANCE, LEAST_UNUSUAL_SCORE = 0.5, 0.7  # for a text that fits no usual pattern
 
 
 class FindAndSpell:
@@ -124,15 +123,10 @@ class FindAndSpell:
             least = self.settings.least_doubtful_confidence
         if read is None or read.chance < least:
             return []
-        if not self._region.is_usual(read.text):  # only its looks say that it is a plate
-            is_crop = candidate.score == 0 and candidate.colour is None
-            if read.chance < (SURE if is_crop else LEAST_UNUSUAL_CHANCE) or not (
-                is_crop or candidate.score >= LEAST_UNUSUAL_SCORE
-            ):
-                return []
         folding, *rivals = likely_foldings(self._region, candidate, read.folding)
-        place = folding, candidate.colour, candidate.quad, (*rivals,)
-        return [Sighting(read.text, read.chance, *place, spaced=read.spaced)]
+        return [
+            Sighting(read.text, read.chance, folding, candidate.colour, candidate.quad, (*rivals,))
+        ]
 
 
 def _is_read(place: Candidate, plates: list[Sighting]) -> bool:

@@ -38,7 +38,6 @@ class Spelling:
     text: str
     chance: float
     folding: str
-    spaced: str | None = None
 
 
 class Speller:
@@ -82,7 +81,7 @@ class Speller:
         self, read: Spelling, quad: np.ndarray, colour: str | None
     ) -> Iterator[np.ndarray]:
         """Wider cuts, on each side where a part of the plate may be hidden."""
-        if colour is None and self._region.could_be_longer(read.text):
+        if colour is None and self._region.styles_begun_by(read.text):
             yield within(quad, FURTHER_RIGHT)
         if read.chance < BEYOND_DOUBT:
             (width, height), above = quad_size(quad), within(quad, FURTHER_UP)
@@ -104,30 +103,30 @@ class Speller:
         is_doubtful: bool,
         views: Iterable[np.ndarray],
     ) -> Spelling | None:
-        steps, whole = self._read(image, quad, folding)
-        chances, wholes, seen = Counter(self._grammar.search(steps)), [whole], [steps]
+        spellings, whole = self._read(image, quad, folding)
+        chances, wholes = Counter(spellings), [whole]
         for view in views:
             best = max(chances.values(), default=0) / len(wholes)
             is_hopeless = best < UNLIKELY if is_doubtful else best < HOPELESS and wholes[1:]
             if is_hopeless or (best > SETTLED and best * _mean(wholes) > SETTLED_AND_WHOLE):
                 break
-            steps, whole = self._read(image, within(quad, view), folding)
-            chances.update(self._grammar.search(steps))
-            seen.append(steps)
+            spellings, whole = self._read(image, within(quad, view), folding)
+            chances.update(spellings)
             wholes.append(whole)
         if not chances:
             return None
         text, total = chances.most_common(1)[0]
-        could_be_longer = len(wholes) > 1 and self._region.could_be_longer(text)
+        could_be_longer = len(wholes) > 1 and self._region.styles_begun_by(text)
         whole = min(wholes) if could_be_longer else _mean(wholes)
-        spaced = self._grammar.spaced(text, seen) if self._region.is_open else None
-        return Spelling(text, min(1.0, total / len(wholes)) * whole, folding, spaced)
+        return Spelling(text, min(1.0, total / len(wholes)) * whole, folding)
 
-    def _read(self, image: np.ndarray, quad: np.ndarray, folding: str) -> tuple[np.ndarray, float]:
-        """Each step's chances of what is in sight, and the chance that nothing else is hidden."""
-        chances = softmax(self.logits(image, quad, folding))[:, : len(self._region.classes) + 1]
+    def _read(
+        self, image: np.ndarray, quad: np.ndarray, folding: str
+    ) -> tuple[dict[str, float], float]:
+        """The chances of what is in sight, and the chance that nothing else is hidden."""
+        chances = softmax(self.logits(image, quad, folding))[:, : len(self._region.alphabet) + 1]
         in_sight = chances.sum(axis=1, keepdims=True) + 1e-12
-        return chances / in_sight, min(1.0, in_sight.prod().item())
+        return self._grammar.search(chances / in_sight), min(1.0, in_sight.prod().item())
 
 
 def _mean(chances: list[float]) -> float:

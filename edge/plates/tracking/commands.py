@@ -11,7 +11,7 @@ import click
 from tqdm import tqdm
 
 from bitlens.edge.cli.batch import PictureFolder
-from bitlens.edge.cli.console import FOLDER, Problems, json_option, model_options, region_options
+from bitlens.edge.cli.console import FOLDER, Problems, json_option, model_options
 from bitlens.edge.errors import InputError
 from bitlens.edge.plates.sighting import SURE
 from bitlens.edge.plates.tracking import printing
@@ -67,7 +67,6 @@ def _zone(context: click.Context, parameter: click.Parameter, text: str | None) 
 @click.option("--pictures", type=FOLDER, help="Save each passage's best frame in this folder.")
 @click.option("--draw", type=FOLDER, help="Save a marked video of each source in this folder.")
 @model_options
-@region_options
 def watch(
     sources: tuple[str, ...],
     as_json: bool,

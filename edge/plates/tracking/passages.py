@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -54,7 +54,7 @@ class PlateTracker:
     `zone` is (x, y) points in fractions of the picture: two corners of a box, or a polygon.
     A plate that has been gone for over `gap_seconds` starts a new passage. `scans_per_second`
     says how often a moving picture is searched for new plates. `threads` is shared among the
-    video files. `model`, `engine`, `countries` and `region` are as for `PlateReader`.
+    video files. `model` and `engine` are as for `PlateReader`.
     """
 
     def __init__(
@@ -67,8 +67,6 @@ class PlateTracker:
         min_confidence: float = SURE,
         gap_seconds: float = GAP_SECONDS,
         scans_per_second: float = SCANS_PER_SECOND,
-        countries: str | Iterable[str] | None = None,
-        region: str | os.PathLike[str] | None = None,
     ) -> None:
         for is_good, rule in (
             (0 <= min_confidence <= 1, "the least confidence must be from 0 to 1"),
@@ -80,7 +78,7 @@ class PlateTracker:
                 raise InputError(rule)
         self.zone, self._threads = Zone(zone), threads
         self._least, self._gap, self._rate = min_confidence, gap_seconds, scans_per_second
-        self.reader = PlateReader(model, engine, countries=countries, region=region)
+        self.reader = PlateReader(model, engine)
 
     def watch(
         self,

@@ -28,7 +28,6 @@ class _Support:
     is_sure: bool = False
     widest: float = 0.0
     kinds: Counter[str] = field(default_factory=Counter)
-    spacings: Counter[str] = field(default_factory=Counter)
 
 
 class Votes:
@@ -63,11 +62,6 @@ class Votes:
         kinds = self._support[self.text].kinds
         return kinds[self.kind] >= max(self._quorum.reads, MAJORITY * kinds.total())
 
-    def spaced(self, text: str) -> str:
-        """A text that was read, with the gaps that most frames showed."""
-        spacings = self._support[text].spacings
-        return spacings.most_common(1)[0][0] if spacings else text
-
     def add(self, glimpse: Glimpse) -> None:
         if all(vote.checksum != glimpse.checksum for vote in self._recent):
             self._count(glimpse)
@@ -94,8 +88,6 @@ class Votes:
             support.is_sure, support.widest = True, max(support.widest, glimpse.width)
         if plate.kind != UNKNOWN_KIND:
             support.kinds[plate.kind] += 1
-        if plate.spaced:
-            support.spacings[plate.spaced] += 1
         self._recent.append(glimpse)
         self.count += 1
 

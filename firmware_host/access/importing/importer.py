@@ -41,7 +41,6 @@ class Importer:
     @collector_paused()
     def __init__(self, upload: Upload, lists: AccessLists, region: Region) -> None:
         self._upload, self._lists = upload, lists
-        self._names = lists.names if region.is_open else None
         self._listing = read_listing(
             upload.content,
             region,
@@ -53,7 +52,7 @@ class Importer:
 
     @collector_paused()
     def preview(self) -> Plan:
-        return make_plan(self._listing, self._lists.stored(), self._upload.mode, self._names)
+        return make_plan(self._listing, self._lists.stored(), self._upload.mode)
 
     @collector_paused()
     def apply(self, revision: str | None = None) -> Plan:
@@ -61,7 +60,7 @@ class Importer:
         plans: list[Plan] = []
 
         def changes_to(stored: Stored) -> list[Change]:
-            plans.append(plan := make_plan(self._listing, stored, self._upload.mode, self._names))
+            plans.append(plan := make_plan(self._listing, stored, self._upload.mode))
             # With no changes left, this is a second try after a reply that was lost.
             if plan.changes and revision and revision != revision_of(plan.changes):
                 raise Problem("lists_changed")

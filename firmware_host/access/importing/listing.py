@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from bitlens.edge.plates.region import UNKNOWN_KIND, Region
-from bitlens.firmware_host.access.entries import LIMITS, Entry, listed_plate
+from bitlens.firmware_host.access.entries import LIMITS, Entry, parse_plate
 from bitlens.firmware_host.access.importing.columns import NOTE_JOINT, Columns, is_header
 from bitlens.firmware_host.access.importing.date_order import EntriesOf, date_order
 from bitlens.firmware_host.access.importing.questions import Interview
@@ -82,7 +83,6 @@ class Listing:
     listed: list[Listed] = field(default_factory=list)
     bad_rows: list[BadRow] = field(default_factory=list)
     notices: list[Problem] = field(default_factory=list)
-    unusual: list[str] = field(default_factory=list)  # plates that fit no country's pattern
 
 
 def read_listing(
@@ -127,10 +127,7 @@ class _Reader:
         return any(self.is_header(cells) for _, cells in sheet.rows[:_MOST_TITLE_ROWS])
 
     def holds_a_plate(self, cells: list[str]) -> bool:
-        return any(self._is_usual(cell) for cell in cells if cell)
-
-    def _is_usual(self, typed: str) -> bool:
-        return self._region.is_usual(self._region.normalise(typed))
+        return any(self._region.styles_of(self._region.normalise(cell)) for cell in cells if cell)
 
     def read(self, sheet: Sheet, is_alone: bool) -> None:
         name = Title("sheet", sheet.name)
@@ -200,25 +197,16 @@ class _Reader:
     def _line(self, columns: Columns, row: Row) -> "Title | _Record | None":
         """None for a total, or for a form's row that has only its number."""
         typed = columns.plates(row[1])
-        filled, title = [cell for cell in row[1] if cell], _title_of(row)
-        # Where any text may be a plate's, a heading such as Blocked must not pass for one.
-        is_wording = (
-            self._region.is_open
-            and not self.holds_a_plate(typed)
-            and (
-                is_total(filled)
-                or (not any(map(str.isdigit, "".join(typed))) and is_remark(filled, False))
-            )
-        )
         try:
-            if typed and not is_wording:
+            if typed:
                 return _Record(columns, row, [x for cell in typed for x in self._plates(cell)])
             problem = None
         except Problem as error:
             problem = error
+        filled, title = [cell for cell in row[1] if cell], _title_of(row)
         if columns.is_blank_form(row[1]) or is_total(filled):
             return None
-        if is_wording or is_remark(filled, is_under_plates=bool(typed)):
+        if is_remark(filled, is_under_plates=bool(typed)):
             return title
         if problem:
             return _Record(columns, row, [], problem)
@@ -226,16 +214,14 @@ class _Reader:
         return None
 
     def _plates(self, cell: str) -> list[str]:
-        """Several that are all usual come before one that is not. Only a comma parts others."""
-        if not self._is_usual(cell):
+        try:
+            return [parse_plate(self._region, cell)]
+        except Problem:
             for joints in (r"\s*[、,，;；/|\r\n]+\s*", r"\s+"):
-                if (parts := [x for x in re.split(joints, cell) if x]) and all(
-                    map(self._is_usual, parts)
-                ):
-                    return [listed_plate(self._region, part) for part in parts]
-            if self._region.is_open and len(parts := re.findall(r"[^,;\r\n]+", cell)) > 1:
-                return [listed_plate(self._region, part) for part in parts]
-        return [listed_plate(self._region, cell)]
+                with suppress(Problem):
+                    if parts := [x for x in re.split(joints, cell) if x]:
+                        return [parse_plate(self._region, part) for part in parts]
+            raise
 
     def _read_sections(
         self, sheet: Sheet, names: list[Title], lines: list["Title | _Record"]
@@ -296,8 +282,8 @@ class _Reader:
     def _kind(self, plate: str, typed: str) -> str:
         """A colour as the kind of plate that has it. What is neither is left to be refused."""
         colour = meaning_of("colours", typed) or typed.lower()
-        styles = self._region.styles_of(plate := self._region.normalise(plate))
-        if colour in self._region.kinds_of(plate):
+        styles = self._region.styles_of(plate)
+        if any(style.kind == colour for style in styles):
             return colour
         kinds = (x.kind for x in styles if colour in (x.colour, *x.colour.split("_")))
         return next(kinds, typed).replace(UNKNOWN_KIND, "")
@@ -325,6 +311,3 @@ def _check_entries(listing: Listing, region: Region, order: str | None) -> None:
             if not is_asked:
                 listing.bad_rows.append(BadRow(listed.sheet, listed.row, problem))
     listing.listed = sound
-    if region.is_open:
-        odd = [x.entry.plate for x in sound if not region.is_usual(region.normalise(x.entry.plate))]
-        listing.unusual = [*dict.fromkeys(odd)]

@@ -1,7 +1,7 @@
 """What a file would do to the lists."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
@@ -12,13 +12,11 @@ from bitlens.firmware_host.access.entries import LISTS, Entry
 from bitlens.firmware_host.access.importing.columns import NOTE_JOINT
 from bitlens.firmware_host.access.importing.listing import BadRow, Listed, Listing
 from bitlens.firmware_host.access.importing.questions import Interview
-from bitlens.firmware_host.access.spellings import likeness
 from bitlens.firmware_host.language.catalogue import Language
 from bitlens.firmware_host.language.problems import Problem
 
 # merge: the file's plates alone; replace: each list that it has rows for; sync: every list.
 Mode = Literal["merge", "replace", "sync"]
-Names = Callable[[str, str], bool]
 _MOST_SHOWN_CHANGES, _MOST_SHOWN_ROWS, _MOST_NAMED = 200, 5000, 5
 
 
@@ -49,27 +47,15 @@ class Plan:
         }
 
 
-def make_plan(listing: Listing, stored: Stored, mode: Mode, names: Names | None = None) -> Plan:
-    """`names` tells whether a stored plate is the file's, where there are several spellings."""
+def make_plan(listing: Listing, stored: Stored, mode: Mode) -> Plan:
     emptied = _emptied_lists(listing, mode)
     plan = Plan(listing.interview, [*listing.bad_rows])
     rows: dict[tuple[str, ...], list[Listed]] = defaultdict(list)
     olds: dict[tuple[str, ...], Stored] = defaultdict(dict)
     for listed in listing.listed:
         rows[listed.entry[:2]].append(listed)
-    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for plate, name in rows if names else ():
-        alike[likeness(plate), name].append(plate)
     for key, entry in stored.items():
-        place = entry[:2]
-        if names and place not in rows:
-            fitting = (
-                x
-                for x in alike.get((likeness(entry.plate), entry.list), ())
-                if names(entry.plate, x)
-            )
-            place = next(fitting, entry.plate), entry.list
-        olds[place][key] = entry
+        olds[entry[:2]][key] = entry
     for (plate, name), group in rows.items():
         live = [x for x in group if not x.is_withdrawn]
         if name == "deny" and (plate, name) not in olds:
@@ -171,7 +157,6 @@ def _notices(listing: Listing, kept: list[Entry]) -> Iterator[Problem]:
     }
     for code, plates in (
         ("notice_repeated", [*repeated]),
-        ("notice_unusual", listing.unusual),
         ("notice_withdrawn", [x for x in withdrawn if x not in passes]),
         ("notice_still_banned", [x.plate for x in kept if x.list == "deny" and x.plate in passes]),
         ("notice_kept", [x.plate for x in kept]),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Path, Query
 from pydantic import BaseModel, ConfigDict
 
+from bitlens.edge.plates.region import UNKNOWN_KIND
 from bitlens.firmware_host.access.audit import edit_action, edit_detail
 from bitlens.firmware_host.access.changes import Change, revision_of
 from bitlens.firmware_host.access.entries import Entry, judge
@@ -47,9 +48,7 @@ def _noted(gate: Gate, actor: str, change: Change) -> dict[str, Any]:
 
 
 def _refuse_if_banned(gate: Gate, plate: str) -> None:
-    region = gate.reader.region
-    entries = gate.lists.entries_for(region, region.normalise(plate), plate)
-    if not judge(entries, "any", gate.clock.local_time()).allowed:
+    if not judge(gate.lists.entries_of(plate), "any", gate.clock.local_time()).allowed:
         raise Problem("plate_is_banned", plate=plate)
 
 
@@ -75,7 +74,7 @@ def entries(
         "revisions": {key: revision_of(entry) for key, entry in page.items()},
         "expired": [key for key, entry in page.items() if entry.objection(now) == "expired"],
         "totals": gate.lists.totals(),
-        "kinds": region.kinds,
+        "kinds": [*dict.fromkeys(x.kind for x in region.styles if x.kind != UNKNOWN_KIND)],
         "last_import": gate.lists.last_import(),
     }
 

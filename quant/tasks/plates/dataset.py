@@ -11,20 +11,12 @@ import numpy as np
 from tqdm import tqdm
 
 from bitlens.edge.errors import InputError, Report
-from bitlens.edge.geometry import (
-    box_quad,
-    crop_around,
-    image_quad,
-    quad_size,
-    rectify,
-    resample,
-    within,
-)
+from bitlens.edge.geometry import crop_around, image_quad, quad_size, resample
 from bitlens.edge.plates.default.strip import cut_strip
 from bitlens.edge.plates.labels import Label, LabelledImage
-from bitlens.edge.plates.region import GAP, Region
+from bitlens.edge.plates.region import Region
 from bitlens.edge.sources.images import load_image
-from bitlens.quant.synthesis.pasting import paste
+from bitlens.quant.tasks.plates.rendering.renderer import reshaped
 
 _HELD_OUT_PICTURES, _LEAST_SHARE, _GREATEST_SHARE = 100, 0.05, 0.15
 _FEW_PLATES = 3000
@@ -32,8 +24,6 @@ _PATCH_PLATE_WIDTH = 176
 _SCENE_PLATE_WIDTH = 84
 _SCENE_PIXELS = 200_000
 _MOST_SCENES = 8000  # about 3.5 GB
-_HOST_PLATE = (440, 140)  # millimetres
-_SERIAL = box_quad(0.15, 0, 1, 1)  # of such a plate: all but the province
 
 # Finds the corners of a plate with this text, which may be the picture's only one, or None.
 Locate = Callable[[np.ndarray, str, bool], np.ndarray | None]
@@ -63,10 +53,9 @@ class Split:
     scenes: list[Picture] = field(default_factory=list)  # whole photos, small, in colour
     patches: list[Picture] = field(default_factory=list)  # a plate and its surroundings, in grey
     crops: list[Picture] = field(default_factory=list)  # the plate fills it, maybe askew; colour
-    # Of another region's cars, with the plate wiped off. Where one is left, it has a text.
+    # Of another region's plates, which have no text and must be covered with a rendered one.
     host_scenes: list[Picture] = field(default_factory=list)
     host_patches: list[Picture] = field(default_factory=list)
-    lent_patches: list[Picture] = field(default_factory=list)  # the Latin part of a host's plate
 
     @property
     def is_small(self) -> bool:
@@ -109,48 +98,25 @@ def load_splits(
 
 
 def add_hosts(
-    splits: tuple[Split, Split], images: list[LabelledImage], region: Region, report: Report
+    splits: tuple[Split, Split], images: list[LabelledImage], widening: float, report: Report
 ) -> None:
-    """Add the Chinese photos that show one plate, with corners, as places to hang rendered plates.
+    """Add the photos that show one plate, with corners, as places to hang rendered plates.
 
-    A model that reads any text also learns from those plates: it has no other real ones.
+    Those are `widening` times as wide for their height.
     """
-    usual, folding = (
-        region.styles[0].layout,
-        min(region.foldings, key=lambda x: len(region.foldings[x])),
-    )
-    reach = np.divide(usual.size, _HOST_PLATE) / 2
     usable = [x for x in images if len(x.labels) == 1 and x.labels[0].corners is not None]
     if not usable:
         raise InputError("no host photo has exactly one plate, with corners")
-    chosen = usable[:: len(usable) // _MOST_SCENES + 1]
-    for index, (labelled, image) in enumerate(_loaded(chosen, report)):
+    for labelled, image in _loaded(usable[:: len(usable) // _MOST_SCENES + 1], report):
         (label,) = labelled.labels
         try:
-            quad = _checked(image, label.corners)
+            plate = RealPlate("", reshaped(_checked(image, label.corners), widening), "", None)
         except ValueError as error:
             report(InputError(f"{label.origin}: {error}"))
             continue
         split = splits[is_held_out(labelled, len(images))]
-        if region.is_open and region.styles_of(text := label.text[1:]):
-            serial = RealPlate(f"{text[0]}{GAP}{text[1:]}", within(quad, _SERIAL), folding, None)
-            split.lent_patches.append(_patch(image, serial))
-            if index % 6 == 0:
-                split.host_scenes.append(_scene(image, [RealPlate(text, quad, folding, None)]))
-                continue
-        _wipe_off(image, quad)
-        place = RealPlate("", within(quad, box_quad(*(0.5 - reach), *(0.5 + reach))), "", None)
-        split.host_scenes.append(_scene(image, [place]))
-        split.host_patches.append(_patch(image, place, reach=0.9))
-
-
-def _wipe_off(image: np.ndarray, quad: np.ndarray) -> None:
-    """Continue the bumper from both ends of a plate across it."""
-    beside = rectify(image, within(quad, box_quad(-0.16, -0.25, 1.16, 1.3)), 44, 32)
-    ends = np.stack([beside[:, :2].mean(axis=1), beside[:, -2:].mean(axis=1)], 1).astype(np.uint8)
-    bare = cv2.resize(ends, (44, 32))
-    opacity = cv2.blur(np.pad(np.full((28, 40), 255, np.uint8), 2), (3, 3))
-    paste(image, np.dstack([bare, opacity]), within(quad, box_quad(-0.16, -0.25, 1.16, 1.3)))
+        split.host_scenes.append(_scene(image, [plate]))
+        split.host_patches.append(_patch(image, plate))
 
 
 def _loaded(
@@ -224,8 +190,8 @@ def _scene(image: np.ndarray, plates: list[RealPlate]) -> Picture:
     return _shrunk(image, plates, scale)
 
 
-def _patch(image: np.ndarray, plate: RealPlate, reach: float = 0.55) -> Picture:
+def _patch(image: np.ndarray, plate: RealPlate) -> Picture:
     width, height = quad_size(plate.quad)
-    area, quad = crop_around(image, plate.quad, np.array([0.14 * width, reach * height]))
+    area, quad = crop_around(image, plate.quad, np.array([0.14 * width, 0.55 * height]))
     grey, moved = cv2.cvtColor(area, cv2.COLOR_BGR2GRAY), replace(plate, quad=quad)
     return _shrunk(grey, [moved], _PATCH_PLATE_WIDTH / width)

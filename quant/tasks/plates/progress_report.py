@@ -46,7 +46,7 @@ def before_and_after(
         ("your held-out plates", _loaded(held_out[:_MOST_HELD_OUT])),
         ("rendered plates of every kind", _rendered(renderer)),
     ):
-        scores = {name: Score(renderer.region.as_compared) for name in readers}
+        scores = {name: Score() for name in readers}
         for image, labels in scenes:
             for name, reader in readers.items():
                 scores[name].add(LabelledImage(Path(), labels), reader.read(image))
@@ -56,11 +56,6 @@ def before_and_after(
             if x.plates
         ]
         yield f"{title}: {', '.join(figures) or 'none'}"
-    if not held_out:
-        yield (
-            "Every figure of this run is of rendered plates, and says nothing of real ones. "
-            "Measure your own photos with bitlens eval plates."
-        )
 
 
 def _loaded(images: list[LabelledImage]) -> Iterator[LabelledScene]:

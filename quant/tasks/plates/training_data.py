@@ -49,7 +49,8 @@ def load_training_data(recipe: Recipe, region: Region, report: Report) -> Traini
         raise InputError(f"{', '.join(map(str, recipe.data))}: no usable plates to train on")
     if options.get("hosts"):
         theirs = Region.of(Model(DEFAULT, TASK))
-        add_hosts(splits, read_labels(options["hosts"], theirs, report), region, report)
+        widening = region.styles[0].layout.aspect / theirs.styles[0].layout.aspect
+        add_hosts(splits, read_labels(options["hosts"], theirs, report), widening, report)
     labels: list[object] = [
         (image.path.name, label.text, None if label.corners is None else label.corners.tolist())
         for image in images

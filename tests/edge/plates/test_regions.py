@@ -55,30 +55,6 @@ def test_patterns_expand_and_flow_inside_their_margins():
         region.parse("é12")
 
 
-def test_a_choice_may_have_several_letters_but_an_old_model_keeps_its_meaning(tmp_path):
-    description = changed(("styles", 0, "pattern"), "[MH|DL|KAR] digit") | {"format": 1}
-    (tmp_path / "mine.json").write_text(json.dumps(description))
-    mine, stored = Region.from_file(tmp_path / "mine.json"), region_of(description)
-    tried = ["MH1", "DL2", "KAR3", "ML1", "M1", "|1"]
-    assert [x for x in tried if Region(mine.content).styles_of(x)] == tried[:3]
-    assert [x for x in tried if stored.styles_of(x)] == tried[4:]
-
-
-def test_two_rows_flow_at_any_length_under_a_band(glyphs):
-    description = changed(("styles", 0, "pattern"), "letter*1-3 / digit*2-4")
-    row = {"left": 10, "right": 190, "cell": [36, 50], "space": 6}
-    description["layouts"]["usual"] = {
-        "size": [200, 170], "folding": "one_row", "flow": [row | {"y": 40}, row | {"y": 105}],
-        "bands": [{"bottom": 30, "colour": "#0000ff"}],
-    }  # fmt: skip
-    region = region_of(description | {"styles": description["styles"][:1]})
-    assert {len(x.pattern) for x in region.styles} == {3, 4, 5, 6, 7}
-    style = region.styles_of("ABC12")[0]
-    assert [cell[1] for cell in style.layout.cells] == [40, 40, 40, 105, 105]
-    blue, _, red = PlateRenderer(region, glyphs).draw(Random(1), style, "ABC12")[11, 12:30].mean(0)
-    assert blue > red + 100
-
-
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
@@ -93,7 +69,7 @@ def test_two_rows_flow_at_any_length_under_a_band(glyphs):
         (("layouts", "usual", "flow", "y"), 90, "does not fit a 520×110 mm plate"),
         (("foldings", "one_row", 0, "share"), 0.5, "folding one_row: .* add up to 1"),
         (("sets",), ..., "'sets' is missing"),
-        (("format",), 3, "format 3, but"),
+        (("format",), 2, "format 2, but"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, path, value, message):
@@ -142,9 +118,8 @@ def test_a_new_region_trains_without_photos_and_its_model_follows_it(tmp_path):
     assert "rendered plates of every kind: before" in result.stdout
     reader = PlateReader(tmp_path / "model")
     region, rng = reader.region, Random(1)
-    assert "says nothing of real ones" in result.stdout
-    assert region.is_usual("AB12345") and not region.is_usual("AB123CD")
-    style = region.styles_of("AB12345")[0]
+    assert "O" not in region.alphabet
+    (style,) = region.styles_of("AB12345")
     renderer = PlateRenderer(region, Glyphs(region))
     picture, _ = rendered_scene(rng, renderer, style, "AB12345", street())
     assert texts(reader.read(picture)) == ["AB12345"]
@@ -157,4 +132,4 @@ def test_the_european_model_and_the_gates_lists_follow_its_region(engine):
     assert (plate.text, plate.kind) == ("BA482KT", "white")
     assert "京A8K25Q" not in texts(reader.read(EXAMPLE))
     listing = read_listing("plate\nba-482 kt\nMÜ AB 123\nСА 1234 ВХ".encode(), reader.region)
-    assert [x.entry.plate for x in listing.listed] == ["BA482KT", "MÜ-AB123", "CA1234BX"]
+    assert [x.entry.plate for x in listing.listed] == ["BA482KT", "MUAB123", "CA1234BX"]

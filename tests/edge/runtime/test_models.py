@@ -34,7 +34,6 @@ NETWORKS = {
     "plates": lambda bits: networks_of(Model("plates"), bits),
     "tiny": lambda bits: networks_of(Model("tiny"), bits),
     "europe": lambda bits: networks_of(Model("europe"), bits),
-    "latin": lambda bits: networks_of(Model("latin"), bits),
     "joint": lambda bits: Joint(REGION, bits),
     "digits": digits.build_networks,
     "codes": lambda bits: {"detector": Ssd(SHALLOW_MAPS, bits), "finder": finder_network(bits)},

@@ -72,7 +72,7 @@ def check_search(region: Region) -> None:
 
     session = session_of(traced(search, {}, "chances", np.float32))
     for style in region.styles:
-        chances = np.zeros((_STEPS, len(region.classes) + 1), np.float32)
+        chances = np.zeros((_STEPS, len(region.alphabet) + 1), np.float32)
         for place, symbols in enumerate(style.pattern, 1):
             for chance in (0.9, 0.07):
                 shape = region.shapes_of(rng.choice(symbols))

@@ -17,7 +17,6 @@ _FAINTEST = 1e-12  # a chance whose logarithm is still of use
 class Grammar:
     def __init__(self, region: Region) -> None:
         patterns = [style.pattern for style in region.styles]
-        self._is_open, self._priors = region.is_open, np.array([x.prior for x in region.styles])
         sets = [*dict.fromkeys(["\0", *(place for pattern in patterns for place in pattern)])]
         self.symbols = "".join(dict.fromkeys("".join(sets)))
         self.longest, self._classes = max(map(len, patterns)), len(region.alphabet) + 1
@@ -47,8 +46,6 @@ class Grammar:
         at a time, which needs a quarter of the rounds. Each prefix has the chance that it is
         complete at each step, by ending there in its last symbol, or in blanks after it.
         """
-        if self._is_open:  # the last class is a gap, which parts two symbols as a blank does
-            chances = chances @ np.eye(self._classes)[[*range(self._classes), grammar.BLANK]]
         styles = constant(self._styles.T).to(np.int64)
         spelt, order = constant(self._spelt).to(np.int64), op.Range(0, steps, 1)
         by_class = chances.transpose(1, 0)
@@ -87,8 +84,7 @@ class Grammar:
             shapes = shapes[parents] + last.to(np.float32).reshape(-1, 1) * at_place
             complete = fitting * ends_here[place]
             chance = ends @ to_the_end.reshape(-1, 1) * complete.reduced("Max", 1, keep=True)
-            favoured = complete * constant(self._priors) if self._is_open else complete
-            style = op.ArgMax(favoured, axis=1).to(np.float32)
+            style = op.ArgMax(complete, axis=1).to(np.float32)
             found = joined(found, joined(chance, style, shapes, axis=1))
             state = ends @ after_blanks, ends @ later, last, fitting, shapes, found
             return [best[0] > grammar.LEAST_CHANCE, *state]
@@ -98,12 +94,7 @@ class Grammar:
         everything = np.ones((1, len(self._styles)), np.float32)
         first = start, zeros[0], [0], everything, zeros[1], zeros[2]
         found = repeat(self.longest, longer, *first)[-1]
-        totals = found.take(0, 1)
-        if self._is_open:
-            totals = op.Where(totals > grammar.LEAST_CHANCE, totals, 0.0)
-            weighed = totals * constant(self._priors)[found.take(1, 1).to(np.int64)]
-            totals = weighed * (totals.reduced("Sum") / (weighed.reduced("Sum") + _FAINTEST))
-        likeliest, places = totals.top([KEPT])
+        likeliest, places = found.take(0, 1).top([KEPT])
         rows = found[places].to(np.int64)
         sets = styles[: self.longest].transpose(1, 0)[rows.take(1, 1)]
         texts = spelt.reshape(-1)[sets * self._classes + rows.take(slice(2, None), 1)]

@@ -138,15 +138,6 @@ class _Reading:
             ]
 
         least = op.Where(is_doubted, settings.least_doubtful_confidence, settings.least_confidence)
-        if self._region.is_open:
-            are_usual = constant(np.array([x.is_usual for x in self._region.styles]))
-            is_usual = (styles.grammar.styles_of(text)[0] & are_usual).any()
-            is_grey = op.Equal(styles.colour_of(candidate), len(self._region.colours))
-            if_plate_like = op.Where(
-                candidate[SCORE] >= pipeline.LEAST_UNUSUAL_SCORE, pipeline.LEAST_UNUSUAL_CHANCE, 2.0
-            )
-            if_unusual = op.Where(op.Equal(candidate[SCORE], 0.0) & is_grey, SURE, if_plate_like)
-            least = op.Where(is_usual, least, op.Max(least, if_unusual))
         return branch(chance >= least, with_one_more, lambda: [plates])[0]
 
     def _results(self, plates: Tensor) -> dict[str, Tensor]:

@@ -173,7 +173,7 @@ class Speller:
         even = centred * (contrast.deviation / op.Max(deviation, contrast.least_deviation))
         shown = pictures.as_picture(even + contrast.mean)
         chances = op.Softmax(network(self._graph, shown).reshape(-1, self._classes))
-        visible = chances.take(slice(len(self._region.classes) + 1), 1)
+        visible = chances.take(slice(len(self._region.alphabet) + 1), 1)
         in_sight = visible.reduced("Sum", 1, keep=True) + 1e-12
         return visible / in_sight, op.Min(in_sight.reduced("Prod"), 1)
 

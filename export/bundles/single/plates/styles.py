@@ -20,7 +20,7 @@ class Styles:
     def __init__(self, region: Region) -> None:
         self._region, self.grammar = region, Grammar(region)
         styles, foldings = region.styles, [*region.foldings]
-        self.kinds = [UNKNOWN_KIND, *region.kinds]
+        self.kinds = [*dict.fromkeys([UNKNOWN_KIND, *(style.kind for style in styles)])]
         self._colours = finder_map.colour_classes(region)
         self._foldings = np.array([foldings.index(style.layout.folding) for style in styles])
         self.aspects = np.array([style.layout.aspect for style in styles])
@@ -60,11 +60,6 @@ class Styles:
         tiers = joined(fitting, by_folding, by_colour).reshape(3, -1).to(np.float32)
         are_of_kind = np.array([[x.kind == kind for kind in self.kinds] for x in styles])
         kinds = op.Min(tiers @ constant(are_of_kind).to(np.float32), 1)
-        if self._region.is_open:  # a plate whose styles name no kind is known by its colour
-            kinds = kinds * (np.arange(len(self.kinds)) > 0)
-            of_colour = np.array([[x == kind for kind in self.kinds] for x in self._colours])
-            has_none = op.Equal(kinds[0].reduced("Sum"), 0).to(np.float32)
-            kinds = kinds + has_none * constant(of_colour).to(np.float32)[colour]
         is_clear = op.Equal(kinds.reduced("Sum", 1), 1).to(np.float32)
         return (is_clear * [4, 2, 1] @ kinds).argmax()
 

@@ -51,7 +51,7 @@ class CollageMaker:
 
     def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
         self._scenes, self._crops = split.scenes + split.host_scenes, split.crops
-        self._renderer, self._clutter, self._own = renderer, clutter, {*split.scenes}
+        self._renderer, self._clutter = renderer, clutter
         self._covers = Covers([x for scene in self._scenes for x in scene.beside_plates()])
 
     def sample(self, rng: Random) -> tuple[np.ndarray, list[Target]]:
@@ -105,9 +105,8 @@ class CollageMaker:
         targets = [Target(plate.quad, plate.folding, plate.colour, plate.text) for plate in plates]
         place = targets[0].quad if targets else self._renderer.usual_quad(88)
         swap = None
-        is_bare = bool(targets) and not targets[0].text
-        if not targets or is_bare or (scene in self._own and rng.random() < 0.5):
-            swap, swapped = self._other_plate(rng, place, is_bare)
+        if not (targets and targets[0].text) or rng.random() < 0.5:
+            swap, swapped = self._other_plate(rng, place)
             targets[:1] = [swapped]
         is_steep = targets[0].exact and rng.random() < self._STEEP_SHARE
         pose = self._placement(rng, targets[0], tile, is_steep)
@@ -117,12 +116,7 @@ class CollageMaker:
         if rng.random() < (0.08 if swap is None else 0.25):  # buses and lorries are gaudy
             tile[:] = camera.recolour(rng, tile)
             targets = [x if x.style else replace(x, colour=None) for x in targets]
-        if is_bare and rng.random() < 0.1:  # the finder must see a plate, and not just its place
-            self._add_clutter(rng, tile, [], at=targets[0].quad)
-            return targets[1:]
-        if swap is not None and rng.random() < (
-            0.2 if is_bare else 0.4
-        ):  # or it would pass for a sign
+        if swap is not None and rng.random() < 0.4:  # a bare panel, or it would pass for a sign
             wide, tall = (rng.uniform(0.1, 0.6), rng.uniform(0.2, 1.2))
             panel = within(targets[0].quad, box_quad(-wide, -tall, 1 + wide, 1 + tall))
             paste(tile, filled(8, 8, random_colour(rng)), panel)
@@ -132,7 +126,7 @@ class CollageMaker:
             beside = within(targets[0].quad, box_quad(inset, top, 1 - inset, top + tall))
             paste(tile, self._clutter.neighbour(rng), beside)
         if swap is not None:
-            self._renderer.hang(rng, tile, swap, targets[0].quad)
+            paste(tile, swap, targets[0].quad)
         if rng.random() < 0.05:  # coloured light
             tile[:] = cv2.transform(tile, np.diag([rng.uniform(0.3, 1.5) for _ in range(3)]))
             targets = [replace(target, colour=None) for target in targets]
@@ -149,9 +143,7 @@ class CollageMaker:
             if share > 0.3
         ]
 
-    def _other_plate(
-        self, rng: Random, place: np.ndarray, is_bare: bool
-    ) -> tuple[np.ndarray, Target]:
+    def _other_plate(self, rng: Random, place: np.ndarray) -> tuple[np.ndarray, Target]:
         """A rendered plate, or a real crop from another camera, to hang at this place."""
         if self._crops and rng.random() < 0.15:
             crop: Picture = rng.choice(self._crops)
@@ -159,7 +151,7 @@ class CollageMaker:
             (real,) = crop.plates
             return crop.image, Target(quad, real.folding, None, real.text, exact=False)
         style = self._renderer.random_style(rng)
-        if not self._renderer.region.is_open and rng.random() < 0.5:  # photos show the usual ones
+        if rng.random() < 0.5:  # real scenes already supply the common styles
             styles = self._renderer.region.styles
             kind = rng.choice([*dict.fromkeys(x.kind for x in styles)])
             style = rng.choice([x for x in styles if x.kind == kind])
@@ -167,8 +159,6 @@ class CollageMaker:
         plate = cv2.convertScaleAbs(plate, alpha=rng.uniform(0.4, 1), beta=rng.uniform(0, 45))
         plate = camera.blur(rng, plate, rng.uniform(0, 1.2))
         quad = self._renderer.covering_quad(place, style.layout)
-        if is_bare:
-            quad = self._renderer.hanging_quad(rng, place, style.layout)
         return plate, Target(quad, style.layout.folding, style.colour, text, style)
 
     def _layout(self, target: Target) -> Layout:
@@ -228,15 +218,11 @@ class CollageMaker:
         cv2.rectangle(tile, (0, 0), tile.shape[1::-1], colour, -1)
         area[:] = kept
 
-    def _add_clutter(
-        self, rng: Random, tile: np.ndarray, targets: list[Target], at: np.ndarray | None = None
-    ) -> None:
+    def _add_clutter(self, rng: Random, tile: np.ndarray, targets: list[Target]) -> None:
         piece = self._clutter.piece(rng, is_plain_at_a_glance=self._HAS_A_READER)
         width = camera.log_uniform(rng, 26, 110)
         pose = flat_pose(rng, width / piece.shape[1], rng.gauss(0, 6), skew=1)
         spot = shift(rng.uniform(0, tile.shape[1] - width), rng.uniform(0, tile.shape[0] - 12))
         quad = moved(image_quad(piece), spot @ pose)
-        if at is not None:
-            quad += at.mean(axis=0) - quad.mean(axis=0)
         if all(overlap(quad, target.quad) == 0 for target in targets):
             paste(tile, piece, quad)

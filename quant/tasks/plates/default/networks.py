@@ -63,7 +63,7 @@ def build_reader(alphabet: str, bits: Bits) -> nn.Sequential:
 
 
 def reader_alphabet(region: Region) -> str:
-    return region.classes + HIDDEN
+    return region.alphabet + HIDDEN
 
 
 def build_networks(region: Region, bits: Bits, alphabet: str | None = None) -> nn.ModuleDict:

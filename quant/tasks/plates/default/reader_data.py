@@ -1,7 +1,6 @@
 """The reader's training strips: real plates, rendered ones in real surroundings, and clutter."""
 
 from collections import Counter
-from collections.abc import Iterable
 from itertools import accumulate
 from random import Random
 from typing import NamedTuple
@@ -11,14 +10,13 @@ import numpy as np
 
 from bitlens.edge.geometry import UNIT_SQUARE, box_quad, image_quad, quad_size, resample, within
 from bitlens.edge.plates.default.strip import cut_strip
-from bitlens.edge.plates.region import GAP
 from bitlens.edge.plates.styles import Layout, Style
 from bitlens.quant.synthesis import camera
 from bitlens.quant.synthesis.backdrops import shapes
-from bitlens.quant.tasks.plates.dataset import Picture, RealPlate, Split
+from bitlens.quant.synthesis.pasting import paste
+from bitlens.quant.tasks.plates.dataset import Picture, Split
 from bitlens.quant.tasks.plates.default.networks import READER_SHAPE
 from bitlens.quant.tasks.plates.default.splicing import Splicer
-from bitlens.quant.tasks.plates.rendering import street_signs
 from bitlens.quant.tasks.plates.rendering.clutter import Clutter
 from bitlens.quant.tasks.plates.rendering.covers import (
     UNREADABLE,
@@ -33,10 +31,8 @@ from bitlens.quant.tasks.plates.rendering.renderer import PlateRenderer
 
 _PATCH_SHARE, _CROP_SHARE, _CLUTTER_SHARE = 0.26, 0.14, 0.03  # the rest is rendered
 _COVERED_SHARE = 0.22  # of all strips, taken before those shares
-_OPEN_COVERED_SHARE, _LENT_SHARE, _SIGN_SHARE = 0.12, 0.08, 0.04  # where any text may be a plate's
 _LEAST_SCALE = 0.1  # pixels a millimetre, as the simulated camera sees it
 _STRIP_REACH = box_quad(-0.04, -0.03, 1.04, 1.03)  # about what a strip shows of a plate
-UNLABELLED = "\0"  # a strip whose text does not matter
 _MIDDLE = np.array([110, 60], np.float32)
 
 
@@ -95,14 +91,6 @@ def _tight_box(rng: Random) -> np.ndarray:
     return box_quad(left, top, rng.uniform(0.955, 1.01), rng.uniform(0.86, 1.05))
 
 
-def _fitted(quad: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """The middle part of a quad that stays inside the picture."""
-    centre = quad.mean(axis=0)
-    room = np.minimum(centre, image.shape[1::-1] - centre).clip(8)
-    reach = min(0.5, 0.46 * (room / np.abs(quad - centre).max(axis=0)).min())
-    return box_quad(0.5 - reach, 0.5 - reach, 0.5 + reach, 0.5 + reach)
-
-
 def _middles(box: np.ndarray) -> np.ndarray:
     """Of its four sides."""
     return (box + np.roll(box, 1, axis=0)) / 2
@@ -122,19 +110,14 @@ class StripMaker:
     def __init__(self, split: Split, renderer: PlateRenderer, clutter: Clutter) -> None:
         self._patches, self._crops = _Balanced(split.patches), _Balanced(split.crops)
         self._splicer = Splicer(renderer.region, split.patches if split.is_small else [])
-        self._lent = split.lent_patches
         self._hosts = split.patches + split.host_patches
         self._renderer, self._clutter, self._region = renderer, clutter, renderer.region
         scenes = split.scenes + split.host_scenes
         self._covers = Covers([x for scene in scenes for x in scene.beside_plates()])
 
     def sample(self, rng: Random) -> Sample:
-        if rng.random() < (_OPEN_COVERED_SHARE if self._region.is_open else _COVERED_SHARE):
+        if rng.random() < _COVERED_SHARE:
             return self.covered(rng)
-        if self._lent and rng.random() < _LENT_SHARE:
-            return self._real(rng, rng.choice(self._lent), False)
-        if self._region.is_open and rng.random() < _SIGN_SHARE:
-            return self._sign(rng)
         lot = rng.random()
         if lot < _CLUTTER_SHARE:
             return self._not_a_plate(rng)
@@ -156,25 +139,15 @@ class StripMaker:
     def rendered(self, rng: Random, valid_only: bool = False) -> Sample:
         style = self._renderer.random_style(rng)
         text = self._renderer.random_text(rng, style)
-        if not (valid_only or self._region.is_open) and rng.random() < 0.03:
+        if not valid_only and rng.random() < 0.03:
             text = self._spoil(rng, text)
         image, quad, layout = self._hung(rng, style, text)
         rows = len(self._region.foldings[layout.folding])
         if rows == 1 and rng.random() < 0.06:
             quad = _loose_box(rng, quad)
         image, quad = self._maybe_shaved(rng, *self._photograph(rng, image, quad, severity=1.0))
-        folding = layout.folding
-        if self._region.is_open and rng.random() < 0.06:  # a finder may take it for another shape
-            folding = rng.choice([x for x, y in self._region.foldings.items() if len(y) == rows])
-        taken = _misplace(rng, quad, 1, max(rows, 1 + (layout.aspect < 2.5)))
-        is_seen = [symbol != " " for symbol in text]
-        label = self._label(text, layout, is_seen)
-        return Sample(self._strip(image, taken, folding), label, float(not all(is_seen)))
-
-    def _label(self, text: str, layout: Layout, is_seen: Iterable[bool]) -> str:
-        gaps = layout.gaps if self._region.is_open else ()
-        parts = (GAP * (x in gaps) + text[x] for x, seen in enumerate(is_seen) if seen)
-        return "".join(parts).strip(GAP)
+        strip = self._strip(image, _misplace(rng, quad, 1, rows), layout.folding)
+        return Sample(strip, text.replace(" ", ""), float(" " in text))
 
     def covered(self, rng: Random) -> Sample:
         """A plate behind something, cut by the frame, or that the finder took too little of.
@@ -198,7 +171,7 @@ class StripMaker:
         taken = _misplace(rng, taken, 0.8, len(rows))
         sight.keep_only(fractions_of(quad, within(taken, _STRIP_REACH)))
         hidden = sight.hidden_shares()
-        seen = self._label(text, layout, hidden < UNREADABLE)
+        seen = "".join(x for x, share in zip(text, hidden, strict=True) if share < UNREADABLE)
         return Sample(self._strip(image, taken, layout.folding), seen, doubt_of(hidden).max())
 
     def _plate_to_cover(self, rng: Random) -> tuple[np.ndarray, np.ndarray, Layout, str]:
@@ -219,16 +192,14 @@ class StripMaker:
         """A rendered plate in a real one's place, with its corners and its layout as drawn."""
         if self._hosts and rng.random() < 0.85:
             host = rng.choice(self._hosts)
-            image, place, is_bare = host.image.copy(), host.plates[0].quad, not host.plates[0].text
+            image, place = host.image.copy(), host.plates[0].quad
         else:
             image, place = _grey(shapes(rng, 220, 120)), self._renderer.usual_quad(168) + _MIDDLE
-            is_bare = self._region.is_open
-        layout, renderer = self._renderer.as_pressed(rng, style, text), self._renderer
-        quad = renderer.covering_quad(place, layout)
-        if is_bare:
-            quad = renderer.hanging_quad(rng, place, layout)
-            quad = within(quad, _fitted(quad, image))
-        renderer.hang(rng, image, _grey(renderer.draw(rng, style, text, layout)), quad)
+        quad, layout = (
+            self._renderer.covering_quad(place, style.layout),
+            self._renderer.as_pressed(rng, style),
+        )
+        paste(image, _grey(self._renderer.draw(rng, style, text, layout)), quad)
         return image, quad, layout
 
     def _maybe_shaved(
@@ -258,26 +229,12 @@ class StripMaker:
         quad = _misplace(rng, quad, 0.8)
         if is_crop and rng.random() < 0.5:  # crops are cut loosely, and the finder cuts tighter
             quad = within(quad, box_quad(0.01, 0.06, 0.99, 0.94))
-        return Sample(self._strip(image, quad, plate.folding), self._real_label(plate))
-
-    def _real_label(self, plate: RealPlate) -> str:
-        """A label does not say where the gaps are, so they are taken to be the usual ones."""
-        if GAP in plate.text or not self._region.is_open:
-            return plate.text
-        layout = self._region.layout_of(plate.text, plate.folding)
-        return self._label(plate.text, layout, [True] * len(plate.text))
-
-    def _sign(self, rng: Random) -> Sample:
-        """No pattern can reject it, so the reader must: it counts as hidden."""
-        image = _grey(street_signs.lettering(rng, is_close=True))
-        image, quad = self._photograph(rng, image, image_quad(image), severity=0.6)
-        folding = self._renderer.random_style(rng).layout.folding
-        return Sample(self._strip(image, _misplace(rng, quad, 1), folding), UNLABELLED, 1.0)
+        return Sample(self._strip(image, quad, plate.folding), plate.text)
 
     def _not_a_plate(self, rng: Random) -> Sample:
         """Lettering is labelled with what it says, for the grammar to reject. Labelled as empty,
         it would teach the network to drop any character in an unusual typeface."""
-        if not self._region.is_open and rng.random() < 0.5:
+        if rng.random() < 0.5:
             image, text = self._clutter.lettering(rng)
             text = "".join(x for x in self._region.shapes_of(text) if x in self._region.alphabet)
             folding = min(self._region.foldings, key=lambda name: len(self._region.foldings[name]))

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from bitlens.edge.plates.grammar import BLANK, Grammar
-from bitlens.edge.plates.region import GAP, Region
+from bitlens.edge.plates.region import Region
 from bitlens.edge.plates.sighting import SURE
-from bitlens.quant.tasks.plates.default.reader_data import UNLABELLED, Sample, StripMaker
+from bitlens.quant.tasks.plates.default.reader_data import Sample, StripMaker
 from bitlens.quant.trainer import Predict
 
 _SIGHT_WEIGHT = 2.0
@@ -24,15 +24,14 @@ class ReaderTask:
     ) -> None:
         self._region, self._maker = region, maker
         self._held_out = {name: samples for name, samples in held_out.items() if samples}
-        self._classes = {shape: index + 1 for index, shape in enumerate(region.classes)}
+        self._classes = {shape: index + 1 for index, shape in enumerate(region.alphabet)}
 
     def batch(self, rng: Random) -> tuple[np.ndarray, ...]:
         samples = (self._maker.sample(rng) for _ in range(self.batch_size))
         strips, texts, doubts = zip(*samples, strict=True)
-        shapes = self._region.shapes_of("".join(texts).replace(UNLABELLED, ""))
-        symbols = np.array([self._classes[shape] for shape in shapes], np.int64)
-        lengths = np.array([-1 if text == UNLABELLED else len(text) for text in texts])
-        return np.stack(strips), symbols, lengths, np.array(doubts, np.float32)
+        symbols = [self._classes[shape] for shape in self._region.shapes_of("".join(texts))]
+        lengths = np.array([*map(len, texts)])
+        return np.stack(strips), np.array(symbols, np.int64), lengths, np.array(doubts, np.float32)
 
     def loss(self, outputs: Tensor, *targets: Tensor) -> Tensor:
         """A text's chance is the product of two: that no step says "hidden", wherever it may be,
@@ -41,10 +40,7 @@ class ReaderTask:
         logits = self._steps(outputs)
         steps = logits[:, :, :-1].log_softmax(2).transpose(0, 1)
         step_counts = torch.full_like(lengths, len(steps))
-        counts = step_counts, lengths.clamp_min(0)
-        spelling = functional.ctc_loss(steps, symbols, *counts, BLANK, "none", True) * (
-            lengths >= 0
-        )
+        spelling = functional.ctc_loss(steps, symbols, step_counts, lengths, BLANK, "none", True)
         odds = logits[:, :, -1] - logits[:, :, :-1].logsumexp(2)
         whole = functional.logsigmoid(-odds).sum(1)  # a log, as is the next
         hidden = (1e-12 - whole.expm1()).log()
@@ -63,15 +59,11 @@ class ReaderTask:
             right = [
                 max(read.values(), default=0) < SURE
                 if sample.doubt >= 0.5
-                else self._shapes(max(read, key=read.__getitem__, default=""))
-                == self._shapes(sample.text)
+                else max(read, key=read.__getitem__, default="") == sample.text
                 for read, sample in zip(reads, samples, strict=True)
             ]
             scores[name] = float(np.mean(right))
         return scores
-
-    def _shapes(self, text: str) -> str:
-        return self._region.as_compared(text.replace(GAP, ""))
 
     def _steps(self, outputs: Tensor) -> Tensor:
         return outputs.permute(0, 2, 3, 1).reshape(len(outputs), -1, len(self._classes) + 2)

@@ -1,6 +1,5 @@
 """From labelled pictures to a plate model folder: `bitlens train plates`."""
 
-from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -9,15 +8,14 @@ import click
 from bitlens.edge.cli.console import PATH
 from bitlens.edge.errors import Report
 from bitlens.edge.plates.default.settings import Settings
-from bitlens.edge.plates.narrowing import with_patterns_of, write_with_region
 from bitlens.edge.plates.reader import TASK
-from bitlens.edge.plates.region import REGION_FILE, Region, UnknownSymbolError
+from bitlens.edge.plates.region import REGION_FILE, Region
 from bitlens.edge.runtime.model import DEFAULT, Model
 from bitlens.quant.quantizers import Bits
 from bitlens.quant.runs import devices
 from bitlens.quant.runs.options import Defaults, training_command
 from bitlens.quant.runs.recipe import Part, Recipe, Training
-from bitlens.quant.runs.weights import WEIGHTS_FILE, load_model_weights, weights_of
+from bitlens.quant.runs.weights import load_model_weights
 from bitlens.quant.tasks.plates.dataset import Split
 from bitlens.quant.tasks.plates.default.finder_data import CollageMaker
 from bitlens.quant.tasks.plates.default.finder_task import FinderTask
@@ -34,7 +32,7 @@ from bitlens.quant.tasks.plates.default.reader_task import ReaderTask
 from bitlens.quant.tasks.plates.progress_report import before_and_after
 from bitlens.quant.tasks.plates.rendering.clutter import Clutter
 from bitlens.quant.tasks.plates.rendering.glyphs import Glyphs
-from bitlens.quant.tasks.plates.rendering.varied import renderer_for
+from bitlens.quant.tasks.plates.rendering.renderer import PlateRenderer
 from bitlens.quant.tasks.plates.training_data import (
     REGION_OPTION,
     RENDERING_OPTIONS,
@@ -46,10 +44,6 @@ PARTS = {
     "finder": Part(FINDER_SHAPE, resizable=True, time_share=0.35),
     "reader": Part(READER_SHAPE, time_share=0.65),
 }
-_NOTHING_TO_LEARN = (
-    "The model already reads every symbol of this region, and rendered plates alone would make it "
-    "worse on real ones. It has been given the region's patterns, and its weights are unchanged."
-)
 _LAYERS_FOR_A_CAMERA = 5
 _COLLAGE_PLATE_SCALE = 0.25  # pixels a millimetre; collages show plates at most 108 px wide
 
@@ -58,20 +52,12 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
     """Train or resume, then export to `folder`. Returns how each trained network fared."""
     run, options = Training(TASK, PARTS, recipe, folder), recipe.options
     known = Region.of(run.start or Model(DEFAULT, TASK))
-    region, is_known = _region_for(known, options.get("region"))
-    if not (recipe.data or options.get("region") or (known.is_open and options.get("hosts"))):
+    region = Region.from_file(options["region"]) if options.get("region") else known
+    if not (recipe.data or options.get("region")):
         raise click.UsageError("give DATA, or a --region to train on rendered plates alone")
-    is_tuning = is_known and run.start and run.start.metadata.bits == str(recipe.bits)
-    has_news = recipe.data or options.get("glyphs") or options.get("hosts")
-    if run.start and is_tuning and not has_news:
-        write_with_region(run.start, region, folder, {WEIGHTS_FILE: weights_of(run.start)})
-        click.echo(_NOTHING_TO_LEARN)
-        return {}
     networks, teachers = build_networks(region, recipe.bits), None
-    # With few typefaces and no real plates, a short run would forget more than it learns.
-    is_anchored = is_tuning and region.is_open and not recipe.data and recipe.steps is None
-    if teacher_name := options.get("teacher") or (recipe.start if is_anchored else None):
-        teacher = Model(teacher_name, TASK)
+    if options.get("teacher"):
+        teacher = Model(options["teacher"], TASK)
         bits = Bits.parse(teacher.metadata.bits)
         load_model_weights(stored := networks_of(teacher, bits), teacher)
         carry_over(stored, teacher, teachers := build_networks(region, bits), region)
@@ -82,10 +68,11 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
         carry_over(started, run.start, networks, region)
 
     # Crops teach a finder nothing, and generated scenes alone would make it forget real ones.
+    is_tuning = region is known and run.start and run.start.metadata.bits == str(recipe.bits)
     keeps_finder = is_tuning and recipe.steps is None and not data.splits[0].scenes
     # A camera's look is learnt in the early layers. The later ones hold what a few photos would
     # make the model forget, such as the other provinces.
-    if is_tuning and (data.splits[0].is_small or is_anchored):
+    if is_tuning and data.splits[0].is_small:
         for network in networks.values():
             for layer in [*network.children()][_LAYERS_FOR_A_CAMERA:]:
                 layer.requires_grad_(False)
@@ -97,28 +84,18 @@ def train_plates(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]
     run.save(networks, Settings(alphabet=reader_alphabet(region)), {REGION_FILE: region.content})
     if devices.is_leader():
         models = ({"before": recipe.start} if recipe.start else {}) | {"after": folder}
-        renderer = renderer_for(region, data.glyphs)
+        renderer = PlateRenderer(region, data.glyphs)
         click.echo("\n".join(before_and_after(models, data.held_out, renderer)))
     return run.runs
 
 
-def _region_for(known: Region, path: Path | None) -> tuple[Region, bool]:
-    """With whether the starting model has all the classes that it needs, in their order."""
-    if path is None:
-        return known, True
-    if known.is_open:
-        with suppress(UnknownSymbolError):
-            return with_patterns_of(known, path), True
-    return Region.from_file(path), False
-
-
 def _finder_task(region: Region, glyphs: Glyphs, clutter: Clutter, *splits: Split) -> FinderTask:
-    renderer = renderer_for(region, glyphs, _COLLAGE_PLATE_SCALE)
+    renderer = PlateRenderer(region, glyphs, _COLLAGE_PLATE_SCALE)
     return FinderTask(region, *(CollageMaker(split, renderer, clutter) for split in splits))
 
 
 def _reader_task(region: Region, glyphs: Glyphs, clutter: Clutter, *splits: Split) -> ReaderTask:
-    renderer, validation, rng = renderer_for(region, glyphs), splits[1], Random(0)
+    renderer, validation, rng = PlateRenderer(region, glyphs), splits[1], Random(0)
     maker, held_out = (StripMaker(split, renderer, clutter) for split in splits)
     sets = {
         "photos": [held_out.plain(picture) for picture in validation.patches],

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import click
-
 from bitlens.edge.errors import Report
 from bitlens.edge.plates.joint.pipeline import METHOD, JointSettings
 from bitlens.edge.plates.joint.pooling import COLUMNS, ROWS, layout_of
@@ -41,8 +39,6 @@ def parts_of(region: Region) -> dict[str, Part]:
 def train_joint(recipe: Recipe, folder: Path, report: Report) -> dict[str, Run]:
     known, given = Region.of(Model(recipe.start or DEFAULT, TASK)), recipe.options.get("region")
     region = Region.from_file(given) if given else known
-    if region.is_open:
-        raise click.UsageError("the joint method needs fixed patterns: this region takes any text")
     run = Training(TASK, parts_of(region), recipe, folder, METHOD)
     network = Joint(region, recipe.bits)
     data = load_training_data(recipe, region, report)

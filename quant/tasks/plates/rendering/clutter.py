@@ -11,7 +11,6 @@ from bitlens.edge.plates.region import Region
 from bitlens.quant.synthesis.backdrops import random_colour
 from bitlens.quant.synthesis.characters import COMMON_CHINESE
 from bitlens.quant.synthesis.pasting import paste
-from bitlens.quant.tasks.plates.rendering import street_signs
 from bitlens.quant.tasks.plates.rendering.glyphs import ink_of, system_fonts
 
 _LINE_COUNT = 1200
@@ -52,7 +51,7 @@ class Clutter:
     """Generated look-alikes, and pieces of the user's own plate-free pictures."""
 
     def __init__(self, region: Region, negatives: list[np.ndarray]) -> None:
-        self._negatives, self._is_open = negatives, region.is_open
+        self._negatives = negatives
         rng, fonts = Random(0), system_fonts()
         chinese = [path for path, has in fonts.items() if has >= set(COMMON_CHINESE)]
         paths = rng.choices([*fonts, *chinese * 3], k=_LINE_COUNT)
@@ -72,8 +71,6 @@ class Clutter:
         """
         if rng.random() < 0.52:
             return self.wordless(rng)
-        if self._is_open:
-            return street_signs.lettering(rng)
         ink = rng.choice((is_plain_at_a_glance and self._unlike_plates) or self._lines)
         if rng.random() < 0.25:
             ink = _stacked(ink, rng.choice(self._lines))
@@ -85,7 +82,7 @@ class Clutter:
 
     def neighbour(self, rng: Random) -> np.ndarray:
         """What may hang against a plate. A foreign plate there must not pass for its second row."""
-        if self._is_open or rng.random() < 0.4:
+        if rng.random() < 0.4:
             return self.piece(rng)
         ink = rng.choice(self._capitals)[0]
         if rng.random() < 0.3:

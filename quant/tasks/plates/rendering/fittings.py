@@ -9,8 +9,7 @@ from random import Random
 import cv2
 import numpy as np
 
-from bitlens.edge.plates.patterns import SEAL
-from bitlens.edge.plates.styles import Layout
+from bitlens.edge.plates.styles import SEAL, Layout
 from bitlens.quant.synthesis.backdrops import random_colour
 from bitlens.quant.tasks.plates.rendering.paints import bgr
 
@@ -52,14 +51,10 @@ def add_badges(rng: Random, pen: Pen, layout: Layout) -> None:
         for level in rng.choice(((0.5,), (0.38, 0.6), (0.2, 0.76), (0.2, 0.76), ())):
             for size in (rng.uniform(0.4, 0.55), rng.uniform(0.1, 0.35)):
                 pen.spot(x + wide / 2, y + level * tall, size * wide, random_colour(rng))
-    for left, top, right, bottom, paint in layout.bands:
+    for left, right, paint in layout.bands:
         ground = (bgr(paint) * rng.uniform(0.6, 1.5) + rng.uniform(0, 40)).tolist()
         wide, shade = right - left, rng.randint(90, 230)
-        pen.box(left, top, wide, bottom - top, ground)
-        if wide > bottom - top:  # along the top, with a country's name
-            name = "".join(rng.choices(string.ascii_uppercase, k=6))
-            pen.write(name, left + 0.4 * wide, 0.75 * bottom + 0.25 * top, bottom - top, (235,) * 3)
-            continue
+        pen.box(left, 0, wide, height, ground)
         pen.spot(left + wide / 2, 0.3 * height, 0.3 * wide, (60, shade, shade), 1)
         letters = "".join(rng.choices(string.ascii_uppercase, k=rng.randint(1, 2)))
         pen.write(

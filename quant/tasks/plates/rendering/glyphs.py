@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import unicodedata
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -18,7 +17,6 @@ from bitlens.edge.errors import InputError
 from bitlens.edge.files import list_files
 from bitlens.edge.plates.region import Region
 from bitlens.edge.sources.images import IMAGE_SUFFIXES, load_image
-from bitlens.quant.synthesis.strokes import FORMS
 
 _MOST_FONTS = 24
 _RESTYLINGS = 6  # of each glyph of a region's own fonts
@@ -71,21 +69,17 @@ class Glyphs:
     def __init__(self, region: Region, folder: Path | None = None) -> None:
         alphabet, rng = region.alphabet, Random(0)
         self._drawn = _read_folder(folder, alphabet) if folder else {}
-        self._folder = {symbol: [*masks.values()] for symbol, masks in self._drawn.items()}
-        # An open region's fonts become dies.
-        for path, has in named_fonts([] if region.is_open else region.fonts).items():
+        for path, has in _named_fonts(region.fonts).items():
             for symbol, copy in itertools.product(sorted(has & set(alphabet)), range(_RESTYLINGS)):
-                mask = restyled(rng, cell_of(symbol, path, region))
+                mask = _restyled(rng, _cell_of(symbol, path, region))
                 self._drawn.setdefault(symbol, {})[f"{path} {copy}"] = mask
         self._printed = {
             symbol: [
-                cell_of(symbol, x, region) for x, has in system_fonts().items() if symbol in has
+                _cell_of(symbol, x, region) for x, has in system_fonts().items() if symbol in has
             ]
             for symbol in alphabet
         }
-        invented = FORMS if region.is_open else {}
-        missing = [s for s in alphabet if not self._printed[s] and s not in self._drawn]
-        if missing := [s for s in missing if unicodedata.normalize("NFD", s)[0] not in invented]:
+        if missing := [s for s in alphabet if not self._printed[s] and s not in self._drawn]:
             raise InputError(f"no installed font or glyph has {''.join(missing)}")
         self._sized: dict[tuple[int, int, int], np.ndarray] = {}
 
@@ -102,9 +96,6 @@ class Glyphs:
                 masks.append(rng.choice(fitting if fitting and lot > 0.28 else [*drawn.values()]))
         return masks
 
-    def from_folder(self, symbol: str) -> list[np.ndarray]:
-        return self._folder.get(symbol, [])
-
     def sized(self, mask: np.ndarray, width: int, height: int) -> np.ndarray:
         """One of this object's masks at a cell's size."""
         key = (id(mask), width, height)
@@ -116,7 +107,7 @@ class Glyphs:
         return self.__dict__ | {"_sized": {}}  # ids mean nothing in another process
 
 
-def named_fonts(names: list[str]) -> dict[str, frozenset[str]]:
+def _named_fonts(names: list[str]) -> dict[str, frozenset[str]]:
     installed = {Path(path).stem: path for path in font_manager.findSystemFonts()} if names else {}
     if missing := [name for name in names if name not in installed]:
         click.echo(f"the region's fonts are not all installed: {', '.join(missing)}", err=True)
@@ -124,7 +115,7 @@ def named_fonts(names: list[str]) -> dict[str, frozenset[str]]:
     return {path: frozenset(map(chr, ft2font.FT2Font(path).get_charmap())) for path in paths}
 
 
-def cell_of(symbol: str, font_path: str, region: Region) -> np.ndarray:
+def _cell_of(symbol: str, font_path: str, region: Region) -> np.ndarray:
     ink = ink_of(symbol, font_path, 96)
     height, width = ink.shape
     if symbol in region.strokes:
@@ -136,7 +127,7 @@ def cell_of(symbol: str, font_path: str, region: Region) -> np.ndarray:
     return np.pad(ink, ((ends, ends), (sides, sides)))
 
 
-def restyled(rng: Random, mask: np.ndarray) -> np.ndarray:
+def _restyled(rng: Random, mask: np.ndarray) -> np.ndarray:
     """A glyph as another plate maker might cut it: squarer, with another waist and weight."""
     width, height = 48, 80
     x, y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in (width, height)))

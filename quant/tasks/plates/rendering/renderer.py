@@ -7,11 +7,9 @@ import cv2
 import numpy as np
 
 from bitlens.edge.geometry import box_quad, within
-from bitlens.edge.plates.patterns import DASH
 from bitlens.edge.plates.region import Region
-from bitlens.edge.plates.styles import Cell, Layout, Style
+from bitlens.edge.plates.styles import DASH, Cell, Layout, Style
 from bitlens.quant.synthesis.camera import add_noise, log_uniform, noise_like
-from bitlens.quant.synthesis.pasting import paste
 from bitlens.quant.tasks.plates.rendering.fittings import Pen, add_badges, add_fittings
 from bitlens.quant.tasks.plates.rendering.glyphs import Glyphs
 from bitlens.quant.tasks.plates.rendering.paints import bgr, check_paints
@@ -65,7 +63,7 @@ class PlateRenderer:
         A caller that must know where the characters are passes a `layout` from `as_pressed`.
         """
         paints = self.region.colours[style.colour]
-        layout = layout or self.as_pressed(rng, style, text)
+        layout = layout or self.as_pressed(rng, style)
         ink = self._ink(rng, layout, text)
         plate = self._ground(rng, style, ink.shape)
         if rng.random() < 0.4:  # embossed characters cast a shadow or catch the light
@@ -84,13 +82,10 @@ class PlateRenderer:
             painted = add_noise(rng, painted, rng.uniform(3, 20), rng.choice((1.5, 4, 10)))
         return painted
 
-    def hang(self, rng: Random, scene: np.ndarray, plate: np.ndarray, quad: np.ndarray) -> None:
-        paste(scene, plate, quad)
-
     def _pixels(self, *millimetres: float) -> list[int]:
         return [round(length * self._scale) for length in millimetres]
 
-    def as_pressed(self, rng: Random, style: Style, text: str) -> Layout:
+    def as_pressed(self, rng: Random, style: Style) -> Layout:
         """Not every plate keeps to the standard, and the reader must read, not count places."""
         layout = style.layout
         if layout.emblem or rng.random() >= self._irregular_share:
@@ -158,12 +153,11 @@ class PlateRenderer:
 
     def covering_quad(self, quad: np.ndarray, layout: Layout) -> np.ndarray:
         """Where a plate of this layout would hang in place of a usual one, hiding all of it."""
-        ends = max(0, self.region.styles[0].layout.aspect / layout.aspect - 1) / 2
-        return within(
-            within(quad, box_quad(0, -ends, 1, 1 + ends)), box_quad(-0.02, -0.04, 1.02, 1.04)
-        )
+        widening = min(1.0, layout.aspect / self.region.styles[0].layout.aspect)
+        return within(reshaped(quad, widening), box_quad(-0.02, -0.04, 1.02, 1.04))
 
-    def hanging_quad(self, rng: Random, quad: np.ndarray, layout: Layout) -> np.ndarray:
-        """Where it would hang on a bare bumper, on which a usual one would have this quad."""
-        size = np.divide(layout.size, self.region.styles[0].layout.size) * rng.uniform(0.9, 1.35)
-        return within(quad, box_quad(*(0.5 - size / 2), *(0.5 + size / 2)))
+
+def reshaped(quad: np.ndarray, widening: float) -> np.ndarray:
+    """The least quad around this one that is `widening` times as wide for its height."""
+    sides, ends = max(0, widening - 1) / 2, max(0, 1 / widening - 1) / 2
+    return within(quad, box_quad(-sides, -ends, 1 + sides, 1 + ends))
