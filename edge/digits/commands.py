@@ -18,7 +18,7 @@ from bitlens.edge.cli.console import (
     source_options,
 )
 from bitlens.edge.cli.evaluation import Evaluation
-from bitlens.edge.digits.fitting import refit, save_refitted
+from bitlens.edge.digits.fitting import save_refitted
 from bitlens.edge.digits.reader import TASK, DigitReader, numbers_in
 from bitlens.edge.digits.recognition import run_network
 from bitlens.edge.digits.samples import DATA_HELP, Samples, load_samples
@@ -56,7 +56,7 @@ def train_svm(data: tuple[Path, ...], output: Path, start: str, seed: int) -> No
     reader, problems = DigitReader(start), Problems()
     samples = load_samples(data, problems.report)
     click.echo(f"tuning the SVM on {len(samples):,} samples", err=True)
-    save_refitted(reader, refit(reader, samples, seed), data, seed, output)
+    save_refitted(reader, samples, data, seed, output)
     before, after = (
         np.mean(_read(x, samples) == samples.labels) for x in (reader, DigitReader(output))
     )

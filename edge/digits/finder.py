@@ -15,14 +15,14 @@ from bitlens.edge.runtime.engines import Engine
 
 FINER = 2  # a close look keeps its picture at this multiple of what the network sees
 _SCAN_PIXELS, _MOST_PIXELS = 130_000, 2_400_000
-_SCAN_STEP, _SCAN_MARGIN = 4, 16
+_SCAN_STEP, _SCAN_MARGIN = 3, 16
 _MOST_SIZES, _MOST_LOOKS = 5, 3  # of writing in one picture, and at each of them
 _SAME_SIZE = math.log(1.7)
 _MARGIN, _LEAST_MARGIN = 2.0 + 1.6j, 1.0  # around the centres, in heights
 _SETTLED_SIZE, _SETTLED_TURN = math.log(1.3), math.radians(14)
 _FAINTEST_LOGIT = -1.9  # in a close look, where the classifier has the last word
 _NEIGHBOUR, _MOST_SLANT = 2.2, math.radians(40)  # in heights; against the finder's own direction
-_CROP_ASPECTS, _CROP_SCORE = (0.25, 1.4), 0.5
+_CROP_ASPECTS, _CROP_SCORE = (0.25, 1.4), 0.62
 _FEW = 3  # digits that are too few to show a slope
 _LEAST_WEIGHT = 0.4  # the best score among centres that are worth a close look
 
@@ -43,8 +43,9 @@ class CloseLook:
 
 
 class Finder:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, benefit: float = 0) -> None:
+        """`benefit` is added to the network's logits."""
+        self._engine, self._benefit = engine, benefit
 
     def looks(
         self, grey: np.ndarray, is_read: Callable[[np.ndarray], np.ndarray]
@@ -63,12 +64,15 @@ class Finder:
             rough = rough[~is_chosen]
 
     def look_at_crop(self, grey: np.ndarray) -> CloseLook | None:
-        """For a picture that may be one digit and little else, which gives the finder no context.
+        """For a small picture that may be one digit and little else, which gives the finder no context.
 
         All of its ink is taken to be that digit's.
         """
         height, width = grey.shape
-        if not (height >= SMALLEST and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]):
+        if not (
+            SMALLEST <= height < 3 * LARGEST
+            and _CROP_ASPECTS[0] < width / height < _CROP_ASPECTS[1]
+        ):
             return None
         middle = complex(width, height) / 2
         rough = Centres(*(np.array([x]) for x in (middle, 0.7 * height, 1 + 0j, _CROP_SCORE)))
@@ -76,6 +80,10 @@ class Finder:
         centre, cells = rough.moved(-look.origin / look.step, 1 / look.step), look.cells.copy()
         finder_map.point_at(cells, centre.points[0], np.abs(look.shown.astype(int) - 128))
         return replace(look, cells=cells, centres=centre)
+
+    def _cells(self, shown: np.ndarray) -> np.ndarray:
+        cells = self._engine.run(shown[:, :, None])
+        return finder_map.favoured(cells, self._benefit) if self._benefit else cells
 
     def _scan(self, frame: Pyramid, scale: float) -> Centres:
         found = self._centres(frame, scale)
@@ -88,7 +96,7 @@ class Finder:
         level = resample(frame.level(scale)[0], *size)
         rim = _SCAN_MARGIN * (min(size) < 3 * LARGEST)
         level = cv2.copyMakeBorder(level, *[rim] * 4, cv2.BORDER_CONSTANT, value=_shade_of(level))  # type: ignore[call-overload]
-        found = finder_map.centres_in(self._engine.run(finder_map.as_input(level)[:, :, None]))
+        found = finder_map.centres_in(self._cells(finder_map.as_input(level)))
         return found[found.heights > 0.7 * SMALLEST].moved(-complex(rim, rim) / scale, 1 / scale)
 
     def _settled_look(self, frame: Pyramid, rough: Centres) -> CloseLook | None:
@@ -119,7 +127,7 @@ class Finder:
         width, height = (math.ceil(side / multiple) * multiple for side in (size.real, size.imag))
         picture = _cut(frame, origin, step / FINER, (FINER * width, FINER * height))
         small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
-        cells = self._engine.run((shown := finder_map.as_input(small))[:, :, None])
+        cells = self._cells(shown := finder_map.as_input(small))
         return CloseLook(
             picture, shown, cells, finder_map.centres_in(cells, _FAINTEST_LOGIT), origin, step
         )

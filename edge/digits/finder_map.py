@@ -62,6 +62,13 @@ def votes_of(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     return (columns + 0.5) * STRIDE + x + 1j * ((rows + 0.5) * STRIDE + y)
 
 
+def favoured(cells: np.ndarray, benefit: float) -> np.ndarray:
+    cells = cells.copy()
+    cells[:, :, CENTRE] += benefit
+    cells[:, :, INK] += benefit
+    return cells
+
+
 def point_at(cells: np.ndarray, centre: complex, contrast: np.ndarray) -> None:
     """Make a map say that all ink is one digit's. `contrast` is of each input pixel."""
     rows, columns = np.indices(cells.shape[:2])

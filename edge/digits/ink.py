@@ -42,6 +42,10 @@ class Mark:
             max(self.score, other.score),
         )
 
+    def part(self, is_kept: np.ndarray) -> "Mark":
+        rows, columns = self.rows[is_kept], self.columns[is_kept]
+        return Mark(rows, columns, self.strengths[is_kept], self.strokes[is_kept], self.score)
+
     def touches(self, other: "Mark") -> bool:
         return not {*self.strokes.tolist()}.isdisjoint(other.strokes.tolist())
 
@@ -121,9 +125,7 @@ def _cleaned(mark: Mark) -> Mark | None:
     masses = np.bincount(which, mark.strengths)
     if np.sort(masses)[-_MOST_PIECES:].sum() < _MOSTLY_IN_PIECES * masses.sum():
         return None
-    is_kept = (masses > _SPECK * masses.sum())[which]
-    pixels = mark.rows, mark.columns, mark.strengths, mark.strokes
-    return Mark(*(x[is_kept] for x in pixels), mark.score)  # type: ignore[call-arg, arg-type]
+    return mark.part((masses > _SPECK * masses.sum())[which])
 
 
 def _ink(look: CloseLook, logits: np.ndarray) -> np.ndarray:

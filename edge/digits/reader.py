@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from bitlens.edge.digits.page import PageReader, box_around
+from bitlens.edge.digits.taught import Hands, TaughtNetwork
 from bitlens.edge.geometry import Corners, as_corners
 from bitlens.edge.learn import SVC
 from bitlens.edge.learn.svc import tally
@@ -26,6 +27,7 @@ NETWORK, FINDER, SVM_FILE = "features", "finder", "svm.npz"
 class DigitSettings(Struct, frozen=True):
     classes: list[int]
     sharpness: float = 5.0  # turns an SVM's margin into odds; fitted on held-out digits
+    hands: Hands = Hands()
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def numbers_in(digits: Iterable[Digit]) -> list[Number]:
 
 def open_pages(model: Model, engine: str = "onnx", threads: int = 1) -> PageReader:
     network = model.engine(NETWORK, engine, threads)
+    if (hands := model.settings(DigitSettings).hands).features:
+        network = TaughtNetwork(network, hands)
     if FINDER in model.metadata.networks:
         return PageReader(model.engine(FINDER, engine, threads), network)
     # A model from before there was a finder has the shipped one, which is not exported for GPUs.

@@ -1,7 +1,8 @@
 """What the network makes of a close look's marks: which way is up, and which are whole digits."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,9 +18,13 @@ _LEAST_CHANCE = 0.02
 _AT_A_TIME, _MOST_TRIED = 4, 100
 # The finder's scores. From the last, a mark is kept though it looks like no digit: it may be a hand
 # that the SVM has been taught.
-_DOUBTFUL, _TRUSTED, _PLAIN = 0.3, 0.45, 0.55
+_TRUSTED, _TRUSTED_ALONE, _DOUBTFUL, _PLAIN = 0.48, 0.62, 0.3, 0.55
 # Two marks are as likely one digit as not if they do not touch and the weaker has this score.
 _EVEN_SCORE, _BY_SCORE, _TOUCHING = 0.35, 6.0, 2.5
+_WIDE, _CUTS = 0.9, (0.35, 0.43, 0.5, 0.57, 0.65)
+_UNCLEAR, _PARTED = 0.7, 0.85  # the last is the trust in each part
+_TALL, _BESIDE = 0.56 * USUAL_HEIGHT, 1.75 * USUAL_HEIGHT
+_IN_A_WORD = 0.6
 _LEAST_SIZE, _NEAR, _IN_LINE = 0.3 * USUAL_HEIGHT, 0.7 * USUAL_HEIGHT, 0.4 * USUAL_HEIGHT
 
 
@@ -33,12 +38,8 @@ def run_network(engine: Engine, cells: np.ndarray) -> tuple[np.ndarray, np.ndarr
 class Glyph:
     mark: Mark
     features: np.ndarray
-    is_digit: float  # by the network
+    is_digit: float
     is_clear: float  # its chance for the likeliest digit
-
-    @property
-    def chance(self) -> float:
-        return self.is_digit * min(1, 0.2 + 0.8 * self.mark.score / _TRUSTED)
 
 
 class _Judge:
@@ -69,21 +70,31 @@ def recognise(network: Engine, marks: list[Mark], upright: int) -> tuple[list[Gl
         return [], upright, 1.0
     judge = _Judge(network)
     turns, certainty = _way_up(judge, plain, upright)
-    glyphs = [judge(mark, turns) for mark in _mended(judge, marks, turns) if _is_large(mark)]
-    middles = np.array(
-        [x.mark.middle for x in glyphs if x.mark.score > _DOUBTFUL and x.is_digit > 0.5]
-    )
+    whole = filter(_is_large, _mended(judge, marks, turns))
+    glyphs = [glyph for mark in whole for glyph in _parted(judge, mark, turns)]
+    return [*_in_context(glyphs, turns)], turns, certainty
 
-    def is_kept(glyph: Glyph) -> bool:
-        steps = (middles - glyph.mark.middle) / 1j**turns
-        are_beside = (abs(steps.real) < 2.5 * _NEAR) & (abs(steps.imag) < _IN_LINE)
-        is_in_a_row = (are_beside & (steps != 0)).any()
-        if glyph.mark.score < _DOUBTFUL:
-            is_tall = glyph.mark.size[1 - turns % 2] > _NEAR * 0.8
-            return bool(is_in_a_row and is_tall and glyph.is_digit > 0.8)
-        return glyph.is_digit > 0.5 or glyph.mark.score > (_DOUBTFUL if is_in_a_row else _PLAIN)
 
-    return [*filter(is_kept, glyphs)], turns, certainty
+def _in_context(glyphs: list[Glyph], turns: int) -> Iterator[Glyph]:
+    """A twig may look like a digit, and so may an S. Their neighbours seldom do."""
+    middles = np.array([x.mark.middle for x in glyphs]) / 1j**turns
+    are_digits = np.array([x.mark.score > _DOUBTFUL and x.is_digit > 0.5 for x in glyphs], bool)
+    are_letters = np.array([x.is_digit < _DOUBTFUL for x in glyphs], bool)
+    for glyph, middle in zip(glyphs, middles, strict=True):
+        steps, score, size = middles - middle, glyph.mark.score, glyph.mark.size
+        are_beside = (abs(steps.real) < _BESIDE) & (abs(steps.imag) < _IN_LINE) & (steps != 0)
+        digits, letters = (are_beside & are_digits).sum(), (are_beside & are_letters).sum()
+        if score < _DOUBTFUL:
+            is_kept = digits and size[1 - turns % 2] > _TALL and glyph.is_digit > 0.8
+        elif glyph.is_digit < 0.5:
+            is_kept = score > (_DOUBTFUL if digits else _PLAIN) and min(size) < _BESIDE * 0.8
+        else:
+            is_kept = True
+        trust = min(1, 0.2 + 0.8 * score / (_TRUSTED if digits else _TRUSTED_ALONE))
+        if is_kept:
+            yield replace(
+                glyph, is_digit=glyph.is_digit * trust * (_IN_A_WORD if letters > digits else 1)
+            )
 
 
 def whole_marks(marks: list[Mark]) -> list[Mark]:
@@ -131,6 +142,26 @@ def _mended(judge: _Judge, marks: list[Mark], turns: int) -> list[Mark]:
             middles[len(whole)] = mark.middle
             whole.append(mark)
     return whole
+
+
+def _parted(judge: _Judge, mark: Mark, turns: int) -> list[Glyph]:
+    """The finder may see one centre in two digits. They are parted between strokes, or else cut."""
+    whole = judge(mark, turns)
+    if whole.is_digit > _UNCLEAR or mark.score < _DOUBTFUL:
+        return [whole]
+    along = (mark.points / 1j**turns).real
+    centres = np.bincount(mark.strokes, along) / np.bincount(mark.strokes).clip(1)
+    sides = [centres[mark.strokes] <= x for x in np.unique(centres[mark.strokes])[:-1]]
+    if whole.is_digit < _DOUBTFUL and np.ptp(along) > _WIDE * mark.size[1 - turns % 2]:
+        sides += [along < along.min() + share * np.ptp(along) for share in _CUTS]
+    best, least = [whole], max(_UNCLEAR, 1.5 * whole.is_clear)
+    for is_left in sides:
+        parts = mark.part(is_left), mark.part(~is_left)
+        if all(len(x.rows) and x.size[1 - turns % 2] > _TALL for x in parts):
+            pair = [judge(x, turns) for x in parts]
+            if (chance := pair[0].is_clear * pair[1].is_clear) > least:
+                best, least = [replace(x, is_digit=x.is_digit * _PARTED) for x in pair], chance
+    return best
 
 
 def _are_one(judge: _Judge, first: Mark, second: Mark, turns: int) -> float:

@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 # In heights. A wider gap than a writer's usual one, by this much, begins another number.
-_NUMBER_GAP, _WIDEST_USUAL_GAP = 0.9, 1.2
+_NUMBER_GAP, _WIDEST_USUAL_GAP = 0.7, 1.2
 _ROW_REACH, _ROW_SLOPE = 0.62, 0.07
 
 

@@ -28,9 +28,9 @@ def of_scikit_learn(name: str) -> Any:
 
 
 def column_names(X: Any) -> np.ndarray | None:
-    """Of a data frame whose columns are all named by text."""
-    names = [*getattr(X, "columns", ())]
-    return np.array(names, object) if names and all(isinstance(x, str) for x in names) else None
+    """Of a data frame, as text."""
+    names = [*map(str, getattr(X, "columns", ()))]
+    return np.array(names, object) if names else None
 
 
 def check_column_names(fitted: np.ndarray | None, X: Any) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from bitlens.edge.errors import InputError
 from bitlens.quant.conversion.operators.building import Sides
 from bitlens.quant.quantizers import Bits
 
@@ -31,12 +32,18 @@ class KBitModule(nn.Module):
         self.results: list[str] = []
         self.structure: Any = None  # what the module returned, with numbers for its tensors
         self.batch_axes: list[int] = []  # of those tensors
+        self.is_resizable = True
 
     @property
     def input_shape(self) -> Sides:
         return self.shapes["input"]
 
     def forward(self, batch: Tensor) -> Any:
+        if not self.is_resizable and tuple(batch.shape[1:]) != tuple(self.input_shape):
+            raise InputError(
+                f"this copy was made for inputs of {tuple(self.input_shape)}, "
+                f"and not {tuple(batch.shape[1:])}: quantize it again at that size"
+            )
         results = zip(self.tensors(batch), self.batch_axes, strict=True)
         moved = [x.movedim(0, axis).contiguous() if axis else x for x, axis in results]
         return tree_map_only(int, moved.__getitem__, self.structure)

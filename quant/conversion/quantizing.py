@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import numbers
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -53,6 +54,8 @@ def quantize(
         module = OnnxModule(module).eval()
     if not isinstance(module, nn.Module) or isinstance(module, KBitModule):
         raise InputError(f"expected a torch module of your own, not a {type(module).__name__}")
+    if not (max_bytes is None or isinstance(max_bytes, numbers.Real)):
+        raise InputError(f"max_bytes must be a number, not {max_bytes!r}")
     widths = _widths(module, bits, overrides or {})
     samples = _samples(example, () if calibration is None else calibration)
     traced = trace(module, samples, open_float_layers=True)
@@ -62,8 +65,9 @@ def quantize(
         raise InputError("the example is blank: give a batch of real input, to calibrate on")
     samples = samples.to(next(module.parameters(), example).device)
     result = Assembler(traced, widths, InputActivation(samples)).run().to(samples.device).eval()
+    result.is_resizable = not any(x.needs_fixed_size for x in traced.operations)
     twin = float_twin(result)
-    _check_reading(module, twin, samples[[0, 0]])
+    _check_reading(module, twin, samples[:1])
     is_kept = (torch.arange(len(samples)) % 5 == 4) & (len(samples) >= _FEWEST_TO_SPLIT)
     seen, unseen = samples[~is_kept], samples[is_kept]
     # The other half shows how far beyond these peaks new input goes, when ranges are chosen.
@@ -83,9 +87,9 @@ def quantize(
     return result.train(module.training)
 
 
-def rows_wanted(numbers: int) -> int:
+def rows_wanted(size: int) -> int:
     """How many inputs of this size calibration uses."""
-    return max(2, min(_MOST_ROWS, _MOST_NUMBERS // numbers))
+    return max(2, min(_MOST_ROWS, _MOST_NUMBERS // size))
 
 
 def _samples(example: Any, calibration: Iterable[Any]) -> Tensor:
@@ -107,7 +111,9 @@ def _samples(example: Any, calibration: Iterable[Any]) -> Tensor:
 def _widths(module: nn.Module, bits: str, overrides: Mapping[str, str]) -> Widths:
     names = {name for name, _ in module.named_modules(remove_duplicate=False)}
     if unknown := [name for name in overrides if name not in names]:
-        raise InputError(f"overrides: the module has no {', '.join(map(repr, unknown))}")
+        raise InputError(
+            f"overrides: the module has no {', '.join(map(repr, unknown))}; for a function, name the module that calls it or the layer before it"
+        )
     return Widths(Bits.parse(str(bits)), {x: Bits.parse(str(y)) for x, y in overrides.items()})
 
 
@@ -116,9 +122,17 @@ def _check_reading(module: nn.Module, twin: KBitModule, batch: Tensor) -> None:
     """Before anything is rounded, the steps must compute what the module does."""
     is_float = not any(isinstance(x, Block) and x.weight_bits for x in twin.modules())
     original = copy.deepcopy(module).to(batch.device, torch.float32).eval()
-    results = (filter(torch.is_tensor, tree_leaves(x(batch.clone()))) for x in (original, twin))
+    try:
+        wanted = original(batch.clone())
+    except Exception:  # the user's code may need two rows, as after a bare `squeeze`
+        wanted = original((batch := batch[[0, 0]]).clone())
+    results = (filter(torch.is_tensor, tree_leaves(x)) for x in (wanted, twin(batch.clone())))
     for expected, actual in zip(*results, strict=True):
+        expected, actual = expected.flatten(), actual.flatten()
         if not expected.isfinite().all():
             raise ExportError("the module gives NaN or infinity on the example")
         if is_float and not (actual - expected).norm() <= 0.01 * expected.norm() + 1e-5:
-            raise ExportError("cannot convert the module: its trace computes something else")
+            raise ExportError(
+                "cannot convert the module: its trace computes something else; "
+                "it must not depend on the size of the batch"
+            )

@@ -33,12 +33,15 @@ def spend(
     for block in blocks.values():
         block.weight_bits = 8
     calibrate(widest := copy.deepcopy(module), twin, samples[:GRADIENT_ROWS], fixed)
-    rest = len(write_onnx(graph_of(widest))) - _bytes_of(blocks) + _BYTES_OF_A_WIDTH * len(blocks)
-    for block in blocks.values():
-        block.weight_bits = _WIDTHS[0]
-    if (least := int(rest + _bytes_of(blocks)) + 1) > max_bytes:
-        raise InputError(f"max_bytes: with 2-bit weights, this network still needs {least:,}")
-    _widen(blocks, max_bytes - least, twin, samples)
+    rest = len(write_onnx(graph_of(widest))) - _bytes_of(blocks)
+    if rest + _bytes_of(blocks) <= max_bytes:
+        return
+    sizes = _sizes(blocks, _BYTES_OF_A_WIDTH)
+    for block, each in zip(blocks.values(), sizes, strict=True):
+        block.weight_bits = _WIDTHS[each.argmin()]  # a tiny layer is smallest at 8 bits
+    if (least := int(rest + sizes.min(axis=1).sum()) + 1) > max_bytes:
+        raise InputError(f"max_bytes: with the fewest bits, this network still needs {least:,}")
+    _widen(blocks, sizes, max_bytes - least, twin, samples)
 
 
 def widen_the_weakest(
@@ -47,7 +50,7 @@ def widen_the_weakest(
     """In a lean network, most of the error comes from a few layers that have hardly any weights."""
     blocks = _free_blocks(module, fixed)
     if blocks and module.bits.weights in _WIDENED:
-        _widen(blocks, _SPARE_SHARE * _bytes_of(blocks), twin, samples)
+        _widen(blocks, _sizes(blocks, 0), _SPARE_SHARE * _bytes_of(blocks), twin, samples)
 
 
 def _free_blocks(module: KBitModule, fixed: list[str]) -> dict[str, Any]:
@@ -65,15 +68,22 @@ def _bytes_of(blocks: dict[str, Any]) -> float:
     return sum(x.conv.weight.numel() * x.weight_bits for x in blocks.values()) / 8
 
 
-def _widen(blocks: dict[str, Any], spare: float, twin: KBitModule, samples: Tensor) -> None:
+def _sizes(blocks: dict[str, Any], unpacking: int) -> np.ndarray:
+    """Each layer's bytes at each width."""
+    counts = [x.conv.weight.numel() for x in blocks.values()]
+    return np.outer(counts, _WIDTHS) / 8 + unpacking * np.less(_WIDTHS, 8)
+
+
+def _widen(
+    blocks: dict[str, Any], sizes: np.ndarray, spare: float, twin: KBitModule, samples: Tensor
+) -> None:
     """Buy the widening that gains most for its bytes, while the spare bytes pay for any."""
-    sizes = np.outer([x.conv.weight.numel() for x in blocks.values()], _WIDTHS) / 8
     losses, layers = _losses(twin, blocks, samples[:GRADIENT_ROWS]), np.arange(len(blocks))
     chosen = np.array([_WIDTHS.index(x.weight_bits) for x in blocks.values()])
     while True:
         costs = sizes - sizes[layers, chosen, None]
         gains = (losses[layers, chosen, None] - losses) / costs.clip(1e-9)
-        gains[(costs <= 0) | (costs > spare)] = -np.inf
+        gains[(np.arange(len(_WIDTHS)) <= chosen[:, None]) | (costs > spare)] = -np.inf
         layer, width = np.unravel_index(gains.argmax(), gains.shape)
         if gains[layer, width] == -np.inf:
             break

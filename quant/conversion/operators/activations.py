@@ -117,6 +117,9 @@ def _erf(builder: Builder, node: graph.Node) -> graph.Node:
     return _tanh(builder, builder.affine(Value(cubic), 2 / math.pi**0.5))
 
 
+_SMOOTH = 10  # from this threshold, the step in torch's softplus is too small to matter
+
+
 def _softplus(builder: Builder, node: graph.Node, beta: float = 1, *_: float) -> graph.Node:
     """In a form that cannot overflow."""
     node = builder.affine(Value(node), beta)
@@ -209,6 +212,8 @@ def _curve(call: Operation, source: Operation, *settings: Any) -> nn.Module:
     settings = tuple(x.item() if torch.is_tensor(x) and x.numel() == 1 else x for x in settings)
     require(not any(map(torch.is_tensor, settings)), "only with one number for all values")
     require(call.name != "pow" or settings[0] != 0, "not with an exponent of 0")
+    is_smooth = call.name != "softplus" or min(settings[1:], default=_SMOOTH) >= _SMOOTH
+    require(is_smooth, f"only with a threshold of {_SMOOTH} or more")
     return Curve(call.name, *settings)
 
 

@@ -200,6 +200,13 @@ def test_reordered_columns_are_an_error_even_across_a_file(learner, tmp_path):
     assert not hasattr(learner.fit(table.to_numpy(), wine.target), "feature_names_in_")
 
 
+def test_reordered_columns_are_an_error_when_their_names_are_numbers():
+    wine = load_wine()
+    learner = SVC().fit(table := pd.DataFrame(wine.data), wine.target)
+    with pytest.raises(InputError, match="same order"):
+        learner.predict(table.iloc[:, ::-1])
+
+
 def test_they_need_numpy_alone():
     program = """
 import sys

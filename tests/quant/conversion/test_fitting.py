@@ -97,3 +97,17 @@ def test_a_size_budget_is_kept_and_its_widths_resume(tmp_path):
         assert torch.equal(other(images), small(images))
     with pytest.raises(BitlensError, match=r"still needs [\d,]+$"):
         quantize(module, images, max_bytes=5000)
+
+
+def test_a_budget_that_eight_bits_fit_narrows_nothing(tmp_path):
+    module, images = wide_network(), smooth_pictures(16)
+    save(quantize(module, images, "w8a8"), tmp_path / "plain")
+    size = Model(tmp_path / "plain").byte_count("onnx")
+    small = quantize(module, images, "w8a8", max_bytes=size + 100)
+    assert {x.weight_bits for x in small.modules() if isinstance(x, Block)} == {8}
+
+
+def test_another_size_is_refused_where_the_copy_would_get_it_wrong():
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.MaxPool2d(2, ceil_mode=True), nn.Conv2d(4, 2, 1))
+    with pytest.raises(BitlensError, match=r"made for inputs of \(3, 10, 10\)"):
+        quantize(module, smooth_pictures(8))(torch.randn(1, 3, 11, 11))

@@ -296,6 +296,8 @@ class Function(nn.Module):
         (lambda x: x > 0, "gt: a result must be in float"),
         (lambda x: x.masked_fill(x > 0, -torch.inf), "masked_fill: only among finite numbers"),
         (lambda x: torch.where(x > 0, x.log(), x), "its trace computes something else"),
+        (lambda x: x / x.shape[0], "the size of the batch"),
+        (lambda x: torch.nn.functional.softplus(x, 1, 1), "threshold of 10 or more"),
         (lambda x: x - x.mean(0), "mean: not along the batch's axis"),
         (lambda x: x.flip(0), "flip: not along the batch's axis"),
         (lambda x: x.max(1).indices, "max: not for its indices"),
