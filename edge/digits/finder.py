@@ -64,7 +64,7 @@ class Finder:
             rough = rough[~is_chosen]
 
     def look_at_crop(self, grey: np.ndarray) -> CloseLook | None:
-        """For a small picture that may be one digit and little else, which gives the finder no context.
+        """For a small picture that may be one digit alone, which gives the finder no context.
 
         All of its ink is taken to be that digit's.
         """

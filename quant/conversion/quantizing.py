@@ -112,7 +112,8 @@ def _widths(module: nn.Module, bits: str, overrides: Mapping[str, str]) -> Width
     names = {name for name, _ in module.named_modules(remove_duplicate=False)}
     if unknown := [name for name in overrides if name not in names]:
         raise InputError(
-            f"overrides: the module has no {', '.join(map(repr, unknown))}; for a function, name the module that calls it or the layer before it"
+            f"overrides: the module has no {', '.join(map(repr, unknown))}; "
+            "for a function, name the module that calls it or the layer before it"
         )
     return Widths(Bits.parse(str(bits)), {x: Bits.parse(str(y)) for x, y in overrides.items()})
 
