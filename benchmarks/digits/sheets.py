@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from bitlens.edge.geometry import box_quad
 from bitlens.edge.sources.images import load_image
 
 _PAGE, _PHOTO = (1100, 780), (1280, 960)
@@ -78,7 +79,9 @@ def _page(
                     + tall * gap * rng.uniform(0, 2)
                     + tall * 0.12 * (labels[index] == 1)
                 )
-            numbers.append(Written("".join(map(str, labels[chosen])), np.float32(centres)))
+            numbers.append(
+                Written("".join(map(str, labels[chosen])), np.array(centres, np.float32))
+            )
             left += tall * rng.uniform(2, 4)
         top += tall * rng.uniform(1.8, 2.6)
     ink *= rng.uniform(0.55, 0.9)
@@ -106,13 +109,13 @@ def sheet_on_desk(
 ) -> tuple[np.ndarray, list[Written]]:
     """At any of four rotations, with tilt, perspective, a shadow, blur, noise and JPEG."""
     page, numbers = _page(rng, cells, labels)
-    corners = np.float32([(0, 0), (1, 0), (1, 1), (0, 1)]) * np.float32(_PAGE)
+    corners = box_quad(0, 0, *_PAGE)
     quarters = rng.integers(4)
     turn = np.radians(90 * quarters + rng.uniform(-15, 15))
     rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
     seen = (corners - corners.mean(axis=0) + rng.uniform(-45, 45, (4, 2))) @ rotation
     seen *= rng.uniform(0.75, 1) * (np.divide(_PHOTO, 2) / np.abs(seen).max(axis=0)).min()
-    matrix = cv2.getPerspectiveTransform(corners, np.float32(seen + np.divide(_PHOTO, 2)))
+    matrix = cv2.getPerspectiveTransform(corners, (seen + np.divide(_PHOTO, 2)).astype(np.float32))
     photo = cv2.warpPerspective(page, matrix, _PHOTO, _desk(rng), borderMode=cv2.BORDER_TRANSPARENT)
     light = cv2.resize(rng.integers(150, 256, (3, 4), np.uint8), (160, 120))
     if rng.random() < 0.5:  # the phone's or the hand's shadow

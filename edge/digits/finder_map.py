@@ -23,8 +23,8 @@ def evened(grey: np.ndarray) -> np.ndarray:
     """With the same contrast everywhere, so that pencil in a shadow shows as a marker does."""
     detail = cv2.subtract(grey, cv2.blur(grey, _SHADE_SIDE), dtype=cv2.CV_16S)
     spread = cv2.blur(cv2.convertScaleAbs(detail, alpha=3), _SPREAD_SIDE)
-    spread = cv2.add(spread, 9, dtype=cv2.CV_16S)  # type: ignore[call-overload]
-    return cv2.add(cv2.divide(detail, spread, scale=56), 128, dtype=cv2.CV_8U)  # type: ignore[call-overload]
+    spread = cv2.add(spread, 9, dtype=cv2.CV_16S)
+    return cv2.add(cv2.divide(detail, spread, scale=56), 128, dtype=cv2.CV_8U)
 
 
 def as_input(grey: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ def refit(reader: DigitReader, samples: Samples, seed: int) -> SVC:
     (features, labels), old = svm_samples(reader.engine, samples, seed), reader.svm
     old_labels = old.classes_.repeat(old.n_support_)
     # Those are all hard cases, and would choose a kernel too narrow to reach the easy ones.
-    near = old.gamma_ / _GAMMA_LEEWAY, old.gamma_ * _GAMMA_LEEWAY
+    near = old.gamma_ and (old.gamma_ / _GAMMA_LEEWAY, old.gamma_ * _GAMMA_LEEWAY)
     together = np.vstack([old.support_vectors_, features]), np.hstack([old_labels, labels])
     return tune_svm(*together, seed, gamma_range=near)
 

@@ -79,7 +79,7 @@ def marks_in(look: CloseLook) -> list[Mark]:
     least = cv2.resize(least, ink.shape[::-1], interpolation=cv2.INTER_NEAREST)
     if (places := cv2.findNonZero(solid := cv2.compare(ink, least, cv2.CMP_GT))) is None:
         return []
-    columns, rows = places.reshape(-1, 2).T
+    columns, rows = places.reshape(-1, 2).T.astype(int)
     strengths, coarse = ink[rows, columns], (rows // (2 * FINER), columns // (2 * FINER))
     is_strong = strengths > _STRONG * strongest[coarse]
     is_seen = logits[coarse] > np.where(is_strong, _POSSIBLE_LOGIT, _LIKELY_LOGIT)

@@ -85,7 +85,9 @@ class PageReader:
         found: list[Found] = []
 
         def is_read(points: np.ndarray) -> np.ndarray:
-            return _are_inside(points, [x for x in found if x.chance > _BELIEVED]).any(axis=1)
+            return _are_inside(points, [x for x in found if x.chance > _BELIEVED]).max(
+                axis=1, initial=False
+            )
 
         for look in finder.looks(grey, is_read):
             found = _together(found, self._digits_in(look, grey))

@@ -120,7 +120,9 @@ class SheetMaker:
 
     def _desk(self, rng: Random) -> np.ndarray:
         if rng.random() < 0.4:  # wood, leather or cloth
-            grain = np.full((rng.choice((SIDE, SIDE, 12)), SIDE), rng.randint(10, 200), np.uint8)
+            grain: np.ndarray = np.full(
+                (rng.choice((SIDE, SIDE, 12)), SIDE), rng.randint(10, 200), np.uint8
+            )
             for _ in range(2):
                 grain = camera.add_noise(
                     rng, grain, rng.uniform(1, 25), rng.choice((0, 0.7, 1.5, 4))
@@ -156,7 +158,8 @@ def _inked(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ink's coverage, its owners, and the digits' centres."""
     side = SIDE * _FINER
-    owners, centres = np.zeros((side + 2, side + 2), np.uint8), list[complex]()
+    owners: np.ndarray = np.zeros((side + 2, side + 2), np.uint8)
+    centres: list[complex] = []
     for points, is_digit in placed:
         if is_digit:
             centres.append(points.mean())

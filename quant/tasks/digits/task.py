@@ -129,7 +129,7 @@ def _penned(rng: Random, points: np.ndarray) -> np.ndarray:
     points = (across + 1j * points.imag) * cmath.exp(1j * rng.gauss(0, 0.1))
     places = np.stack([points.imag, points.real])
     places -= places.min(axis=1, keepdims=True)
-    ink = np.zeros((_PENNED_SIDE + 16,) * 2, np.uint8)
+    ink: np.ndarray = np.zeros((_PENNED_SIDE + 16,) * 2, np.uint8)
     ink[(*(places * _PENNED_SIDE / max(places.max(), 0.5) + 8).astype(int),)] = 255
     pen = cv2.getStructuringElement(
         cv2.MORPH_ELLIPSE, (rng.choice((1, 2, 2, 3, 3, 4, 5, 6, 7)),) * 2
