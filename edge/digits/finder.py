@@ -20,9 +20,10 @@ _MOST_SIZES, _MOST_LOOKS = 5, 3  # of writing in one picture, and at each of the
 _SAME_SIZE = math.log(1.7)
 _MARGIN, _LEAST_MARGIN = 2.0 + 1.6j, 1.0  # around the centres, in heights
 _SETTLED_SIZE, _SETTLED_TURN = math.log(1.3), math.radians(14)
-_FAINTEST_LOGIT = -1.9  # in a close look, where the classifier has the last word
+_FAINTEST_LOGIT = -1.9  # the classifier has the last word
 _NEIGHBOUR, _MOST_SLANT = 2.2, math.radians(40)  # in heights; against the finder's own direction
 _CROP_ASPECTS, _CROP_SCORE = (0.25, 1.4), 0.62
+_FAINT_REACH = 3.5  # heights
 _FEW = 3  # digits that are too few to show a slope
 _LEAST_WEIGHT = 0.4  # the best score among centres that are worth a close look
 
@@ -59,7 +60,7 @@ class Finder:
             if (rough := rough[~is_read(rough.points)]).scores.max(initial=0) < _LEAST_WEIGHT:
                 return
             is_chosen = _of_the_main_size(rough)
-            if look := self._settled_look(frame, rough[is_chosen]):
+            if look := self._settled_look(frame, _with_faint_neighbours(rough[is_chosen])):
                 yield look
             rough = rough[~is_chosen]
 
@@ -96,7 +97,7 @@ class Finder:
         level = resample(frame.level(scale)[0], *size)
         rim = _SCAN_MARGIN * (min(size) < 3 * LARGEST)
         level = cv2.copyMakeBorder(level, *[rim] * 4, cv2.BORDER_CONSTANT, value=_shade_of(level))  # type: ignore[call-overload]
-        found = finder_map.centres_in(self._cells(finder_map.as_input(level)))
+        found = finder_map.centres_in(self._cells(finder_map.as_input(level)), _FAINTEST_LOGIT)
         return found[found.heights > 0.7 * SMALLEST].moved(-complex(rim, rim) / scale, 1 / scale)
 
     def _settled_look(self, frame: Pyramid, rough: Centres) -> CloseLook | None:
@@ -138,6 +139,19 @@ def _of_the_main_size(centres: Centres) -> np.ndarray:
     tried = sizes[:: len(sizes) // 64 + 1]
     main = tried[((np.abs(tried[:, None] - sizes) < _SAME_SIZE / 2) @ weights).argmax()]
     return np.abs(sizes - main) < _SAME_SIZE
+
+
+def _with_faint_neighbours(centres: Centres) -> Centres:
+    """Without the faint ones that lie far from the rest. A row of 1s is often faint."""
+    points = centres.points[centres.scores >= min(_LEAST_WEIGHT, centres.scores.max())]
+    reach, x, y = _FAINT_REACH * centres.heights, centres.points.real, centres.points.imag
+    beyond = (
+        points.real.min() - x,
+        x - points.real.max(),
+        points.imag.min() - y,
+        y - points.imag.max(),
+    )
+    return centres[np.maximum.reduce(beyond) < reach]
 
 
 def _step_for(centres: Centres) -> complex:

@@ -14,7 +14,8 @@ CENTRE, OFFSET, HEIGHT, AXIS, INK = 0, slice(1, 3), 3, slice(4, 6), slice(6, 10)
 OFFSET_UNIT = 8.0  # input pixels for an output of 1
 USUAL_HEIGHT = 24.0  # of writing in a close look. The height's output is a log of a ratio to it.
 SMALLEST, LARGEST = 7, 46  # the heights that the finder learns
-_LEAST_LOGIT = -0.8
+_LEAST_LOGIT, _MOST_CELLS = -0.8, 12_000
+_PEAK = 2.0  # how far a centre's logit may lie under its neighbours'
 _SAME_DIGIT = 0.4  # the side of the squares, in heights, whose overlap shows one centre found twice
 _SHADE_SIDE, _SPREAD_SIDE = (25, 25), (41, 41)
 
@@ -79,7 +80,14 @@ def point_at(cells: np.ndarray, centre: complex, contrast: np.ndarray) -> None:
 
 
 def centres_in(cells: np.ndarray, least_logit: float = _LEAST_LOGIT) -> Centres:
-    rows, columns = (cells[:, :, CENTRE] > least_logit).nonzero()
+    logits = np.ascontiguousarray(cells[:, :, CENTRE])
+    is_peak = (logits > least_logit) & (
+        logits > cv2.dilate(logits, np.ones((3, 3), np.uint8)) - _PEAK
+    )
+    rows, columns = is_peak.nonzero()
+    if len(rows) > _MOST_CELLS:  # a texture, whose suppression would take minutes
+        best = np.argsort(-cells[rows, columns, CENTRE])[:_MOST_CELLS]
+        rows, columns = rows[best], columns[best]
     points, values = votes_of(cells, rows, columns), cells[rows, columns]
     heights = USUAL_HEIGHT * np.exp(values[:, HEIGHT].clip(-2, 1))
     scores, sides = 1 / (1 + np.exp(-values[:, CENTRE])), _SAME_DIGIT * heights

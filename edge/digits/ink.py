@@ -18,6 +18,7 @@ _FURTHEST_VOTE = 0.55 * USUAL_HEIGHT
 _OWN_SHARE = 0.3  # of a digit's ink, that must be in a stroke for it to claim a part
 _MOSTLY = 0.7
 _AROUND, _GRAINY, _UNEVEN = 10, 0.15, 0.5
+_WALL, _FLOOR, _BOX_CORNERS = 55, 41, 3  # lengths in pixels, where a digit is 48 high
 _FEWEST_PIXELS = 12
 _MOST_PIECES, _MOSTLY_IN_PIECES, _SPECK = 4, 0.85, 0.03  # the shares are of a mark's ink
 _CHUNK = 4096
@@ -75,9 +76,11 @@ def marks_in(look: CloseLook) -> list[Mark]:
     # Ink is judged against the strongest nearby, since pens and light differ across a page.
     strongest = cv2.dilate(cv2.dilate(ink, np.ones((4, 4), np.uint8))[2::4, 2::4], _NEIGHBOURHOOD)
     least = cv2.convertScaleAbs(strongest, alpha=_SOLID).clip(_LEAST_CONTRAST)
-    least[cv2.dilate(logits, _NEIGHBOURHOOD) < _POSSIBLE_LOGIT] = 255
-    least = cv2.resize(least, ink.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    if (places := cv2.findNonZero(solid := cv2.compare(ink, least, cv2.CMP_GT))) is None:
+    solid = _without_boxes(cv2.compare(ink, _enlarged(least, ink), cv2.CMP_GT))
+    solid &= _enlarged(
+        cv2.compare(cv2.dilate(logits, _NEIGHBOURHOOD), _POSSIBLE_LOGIT, cv2.CMP_GT), ink
+    )  # type: ignore[call-overload]
+    if (places := cv2.findNonZero(solid)) is None:
         return []
     columns, rows = places.reshape(-1, 2).T.astype(int)
     strengths, coarse = ink[rows, columns], (rows // (2 * FINER), columns // (2 * FINER))
@@ -102,6 +105,29 @@ def marks_in(look: CloseLook) -> list[Mark]:
     marks = map(Mark, *pixels, scores.tolist())
     cleaned = (_cleaned(mark) for mark in marks if len(mark.rows) > _FEWEST_PIXELS)
     return [replace(x, score=x.score * _is_on_paper(x, ink, look.picture)) for x in cleaned if x]
+
+
+def _enlarged(coarse: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return cv2.resize(coarse, like.shape[::-1], interpolation=cv2.INTER_NEAREST)
+
+
+def _without_boxes(solid: np.ndarray) -> np.ndarray:
+    """A form's boxes, whose walls look like 1s: long upright lines that end in level ones."""
+    walls = _straight(solid, _WALL, 1)
+    if not cv2.countNonZero(walls) or not cv2.countNonZero(floors := _straight(solid, 1, _FLOOR)):
+        return solid
+    count, lines = cv2.connectedComponents(walls | floors)
+    corners = cv2.connectedComponentsWithStats(walls & floors)[3][1:].round().astype(int)
+    is_box = np.bincount(lines[corners[:, 1], corners[:, 0]], minlength=count) >= _BOX_CORNERS
+    is_box[0] = False
+    solid[is_box[lines]] = 0
+    return solid
+
+
+def _straight(solid: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """The lines that are this long, give or take a slight slope."""
+    thick = cv2.dilate(solid, np.ones((3, 3), np.uint8))
+    return cv2.morphologyEx(thick, cv2.MORPH_OPEN, np.ones((rows, columns), np.uint8))
 
 
 def _is_on_paper(mark: Mark, ink: np.ndarray, picture: np.ndarray) -> float:

@@ -1,12 +1,12 @@
 """What the network makes of a close look's marks: which way is up, and which are whole digits."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bitlens.edge.digits.cells import FEATURES, make_cell
+from bitlens.edge.digits.context import DOUBTFUL, PLAIN, TALL, Glyph, in_context
 from bitlens.edge.digits.finder_map import USUAL_HEIGHT
 from bitlens.edge.digits.ink import Mark
 from bitlens.edge.runtime.engines import Engine, softmax
@@ -14,32 +14,19 @@ from bitlens.edge.runtime.engines import Engine, softmax
 # As logs of odds: that a page lies about as its picture does, that the finder took its rows for
 # columns, and the lead that needs no more digits to be tried.
 _UPRIGHT, _SIDEWAYS, _CLEAR_LEAD = math.log(60), -2.0, 9.0
-_LEAST_CHANCE = 0.02
+_LEAST_CHANCE, _ALL_DIGITS = 0.02, 0.85
 _AT_A_TIME, _MOST_TRIED = 4, 100
-# The finder's scores. From the last, a mark is kept though it looks like no digit: it may be a hand
-# that the SVM has been taught.
-_TRUSTED, _TRUSTED_ALONE, _DOUBTFUL, _PLAIN = 0.48, 0.62, 0.3, 0.55
 # Two marks are as likely one digit as not if they do not touch and the weaker has this score.
 _EVEN_SCORE, _BY_SCORE, _TOUCHING = 0.35, 6.0, 2.5
 _WIDE, _CUTS = 0.9, (0.35, 0.43, 0.5, 0.57, 0.65)
 _UNCLEAR, _PARTED = 0.7, 0.85  # the last is the trust in each part
-_TALL, _BESIDE = 0.56 * USUAL_HEIGHT, 1.75 * USUAL_HEIGHT
-_IN_A_WORD = 0.6
-_LEAST_SIZE, _NEAR, _IN_LINE = 0.3 * USUAL_HEIGHT, 0.7 * USUAL_HEIGHT, 0.4 * USUAL_HEIGHT
+_LEAST_SIZE, _NEAR = 0.3 * USUAL_HEIGHT, 0.7 * USUAL_HEIGHT
 
 
 def run_network(engine: Engine, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's features, and the softmax's chances of the ten digits and of anything else."""
     outputs = np.stack([engine.run(cell[:, :, None]).ravel() for cell in cells])
     return outputs[:, :FEATURES], softmax(outputs[:, FEATURES:])
-
-
-@dataclass(frozen=True, eq=False)
-class Glyph:
-    mark: Mark
-    features: np.ndarray
-    is_digit: float
-    is_clear: float  # its chance for the likeliest digit
 
 
 class _Judge:
@@ -72,34 +59,12 @@ def recognise(network: Engine, marks: list[Mark], upright: int) -> tuple[list[Gl
     turns, certainty = _way_up(judge, plain, upright)
     whole = filter(_is_large, _mended(judge, marks, turns))
     glyphs = [glyph for mark in whole for glyph in _parted(judge, mark, turns)]
-    return [*_in_context(glyphs, turns)], turns, certainty
-
-
-def _in_context(glyphs: list[Glyph], turns: int) -> Iterator[Glyph]:
-    """A twig may look like a digit, and so may an S. Their neighbours seldom do."""
-    middles = np.array([x.mark.middle for x in glyphs]) / 1j**turns
-    are_digits = np.array([x.mark.score > _DOUBTFUL and x.is_digit > 0.5 for x in glyphs], bool)
-    are_letters = np.array([x.is_digit < _DOUBTFUL for x in glyphs], bool)
-    for glyph, middle in zip(glyphs, middles, strict=True):
-        steps, score, size = middles - middle, glyph.mark.score, glyph.mark.size
-        are_beside = (abs(steps.real) < _BESIDE) & (abs(steps.imag) < _IN_LINE) & (steps != 0)
-        digits, letters = (are_beside & are_digits).sum(), (are_beside & are_letters).sum()
-        if score < _DOUBTFUL:
-            is_kept = digits and size[1 - turns % 2] > _TALL and glyph.is_digit > 0.8
-        elif glyph.is_digit < 0.5:
-            is_kept = score > (_DOUBTFUL if digits else _PLAIN) and min(size) < _BESIDE * 0.8
-        else:
-            is_kept = True
-        trust = min(1, 0.2 + 0.8 * score / (_TRUSTED if digits else _TRUSTED_ALONE))
-        if is_kept:
-            yield replace(
-                glyph, is_digit=glyph.is_digit * trust * (_IN_A_WORD if letters > digits else 1)
-            )
+    return [*in_context(glyphs, turns)], turns, certainty
 
 
 def whole_marks(marks: list[Mark]) -> list[Mark]:
     """Those that the finder does not doubt."""
-    return [mark for mark in marks if mark.score > _DOUBTFUL and _is_large(mark)]
+    return [mark for mark in marks if mark.score > DOUBTFUL and _is_large(mark)]
 
 
 def _is_large(mark: Mark) -> bool:
@@ -109,7 +74,8 @@ def _is_large(mark: Mark) -> bool:
 def _way_up(judge: _Judge, marks: list[Mark], upright: int) -> tuple[int, float]:
     """The finder tells rows from columns, but not which end of a row is its start."""
     scores = np.array([0, _SIDEWAYS, 0, _SIDEWAYS]) + _UPRIGHT * (np.arange(4) == upright)
-    tried = sorted(marks, key=lambda mark: mark.middle.real)[:_MOST_TRIED]
+    likely = [mark for mark in marks if mark.score > PLAIN] or marks
+    tried = sorted(likely, key=lambda mark: mark.middle.real)[:_MOST_TRIED]
 
     def score_of(some: list[Mark], turns: int) -> float:
         return sum(math.log(judge(x, turns).is_clear + _LEAST_CHANCE) for x in some)
@@ -123,7 +89,13 @@ def _way_up(judge: _Judge, marks: list[Mark], upright: int) -> tuple[int, float]
         gains[rivals] = [score_of(tried[start : start + _AT_A_TIME], x) for x in rivals.tolist()]
         scores += gains
     chances = softmax(scores[None])[0]
-    return int(chances.argmax()), float(chances.max())
+    best, certainty = int(chances.argmax()), float(chances.max())
+    # Many letters are digits when they are upside down, but never all of a page's.
+    if best == (upright + 2) % 4:
+        sample = marks[:: len(marks) // _MOST_TRIED + 1]
+        if np.mean([judge(x, best).is_clear for x in sample]) < _ALL_DIGITS:
+            return upright, _ALL_DIGITS
+    return best, certainty
 
 
 def _mended(judge: _Judge, marks: list[Mark], turns: int) -> list[Mark]:
@@ -147,17 +119,17 @@ def _mended(judge: _Judge, marks: list[Mark], turns: int) -> list[Mark]:
 def _parted(judge: _Judge, mark: Mark, turns: int) -> list[Glyph]:
     """The finder may see one centre in two digits. They are parted between strokes, or else cut."""
     whole = judge(mark, turns)
-    if whole.is_digit > _UNCLEAR or mark.score < _DOUBTFUL:
+    if whole.is_digit > _UNCLEAR or mark.score < DOUBTFUL:
         return [whole]
     along = (mark.points / 1j**turns).real
     centres = np.bincount(mark.strokes, along) / np.bincount(mark.strokes).clip(1)
     sides = [centres[mark.strokes] <= x for x in np.unique(centres[mark.strokes])[:-1]]
-    if whole.is_digit < _DOUBTFUL and np.ptp(along) > _WIDE * mark.size[1 - turns % 2]:
+    if whole.is_digit < DOUBTFUL and np.ptp(along) > _WIDE * mark.size[1 - turns % 2]:
         sides += [along < along.min() + share * np.ptp(along) for share in _CUTS]
     best, least = [whole], max(_UNCLEAR, 1.5 * whole.is_clear)
     for is_left in sides:
         parts = mark.part(is_left), mark.part(~is_left)
-        if all(len(x.rows) and x.size[1 - turns % 2] > _TALL for x in parts):
+        if all(len(x.rows) and x.size[1 - turns % 2] > TALL for x in parts):
             pair = [judge(x, turns) for x in parts]
             if (chance := pair[0].is_clear * pair[1].is_clear) > least:
                 best, least = [replace(x, is_digit=x.is_digit * _PARTED) for x in pair], chance
@@ -166,7 +138,7 @@ def _parted(judge: _Judge, mark: Mark, turns: int) -> list[Glyph]:
 
 def _are_one(judge: _Judge, first: Mark, second: Mark, turns: int) -> float:
     """As a log of odds. The finder is the less sure of the second."""
-    if not (touch := first.touches(second)) and second.score > _PLAIN:
+    if not (touch := first.touches(second)) and second.score > PLAIN:
         return -math.inf
     whole, *parts = (judge(x, turns) for x in (first | second, first, second))
     as_one = (whole.is_digit + _LEAST_CHANCE) * (whole.is_clear + _LEAST_CHANCE)

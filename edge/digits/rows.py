@@ -23,10 +23,10 @@ class Place:
 
 def in_numbers(places: list[Place]) -> list[list[int]]:
     """The digits' indices: number after number from left to right, and row after row."""
-    return [number for row in _in_rows(places) for number in _parted(row, places)]
+    return [number for row in in_rows(places) for number in _parted(row, places)]
 
 
-def _in_rows(places: list[Place]) -> list[list[int]]:
+def in_rows(places: list[Place]) -> list[list[int]]:
     rows: list[list[int]] = []
     ends = np.zeros(len(places), complex)  # of each row so far, and level with its last few digits
     for index in sorted(range(len(places)), key=lambda x: places[x].centre.real):

@@ -96,6 +96,24 @@ def test_a_sliver_of_desk_is_no_digit(digits):
     assert text_of(digits.read(page)) == "2743"
 
 
+def test_the_walls_of_a_forms_boxes_are_not_ones(digits):
+    page = np.pad(written("27143", 40, 0.06, 1.5), 40, "edge")
+    for left in range(48, 300, 60):
+        cv2.rectangle(page, (left, 46), (left + 60, 114), 70, 2)
+    assert text_of(digits.read(page)) == "27143"
+
+
+def test_words_leave_a_number_upright_and_give_no_sure_digits(digits):
+    page = np.full((330, 760), 235, np.uint8)
+    lines = ["Please call me back", "about the flat", "", "thanks and see you"]
+    for row, words in enumerate(lines):
+        cv2.putText(page, words, (20, 60 + 75 * row), cv2.FONT_HERSHEY_SIMPLEX, 1.5, 40, 1)
+    page[160:224, 20:252] = written("5530278", 32, 0.06, 0.9)[:, :232]
+    numbers = numbers_in(found := digits.read(page))
+    (place,) = [index for index, number in enumerate(numbers) if number.text == "5530278"]
+    assert all(digit.confidence < 0.9 for digit in found if digit.number != place)
+
+
 def test_letters_are_not_sure_digits(digits):
     page = np.full((260, 640), 235, np.uint8)
     for row, words in enumerate(["Phone number", "WAREHOUSE", "keep out + x"]):
