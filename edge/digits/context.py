@@ -13,7 +13,7 @@ from bitlens.edge.digits.rows import Place, in_rows
 # The finder's scores. From the last, a mark is kept though it looks like no digit.
 _FAINT, DOUBTFUL, _TRUSTED, _TRUSTED_ALONE, PLAIN = 0.08, 0.3, 0.48, 0.62, 0.55
 TALL = 0.56 * USUAL_HEIGHT
-_SPACE, _BESIDE, _WIDEST = 0.5 * USUAL_HEIGHT, 1.3 * USUAL_HEIGHT, 1.4 * USUAL_HEIGHT
+_SPACE, _BESIDE, _LARGEST = 0.5 * USUAL_HEIGHT, 1.3 * USUAL_HEIGHT, 1.65 * USUAL_HEIGHT
 _WORD, _NUMBER = 0.4, 0.52  # by a run's mean of the finder's score times the network's chance
 _UNSURE = 0.7
 _SHORT = 4  # characters that may be a name, such as Bob, with no plain letter among them
@@ -59,11 +59,12 @@ def in_context(glyphs: list[Glyph], turns: int) -> Iterator[Glyph]:
         usual_slant = median([x.slant for x in digits if not x.is_stroke] or [0])
         for run in _runs(row):
             likeness = _likeness(run) if len(run) > 1 else 1
+            is_word = likeness < _WORD and any(x.glyph.is_digit < 0.5 for x in run)
             for shape in run:
                 glyph, score = shape.glyph, shape.glyph.mark.score
                 is_in_a_row = any(x is not shape and _gap(x, shape) < _BESIDE for x in digits)
                 is_one = shape.is_stroke and has_numbers and not has_words
-                if likeness < _WORD and not (score > _TRUSTED_ALONE and glyph.is_digit > 0.9):
+                if is_word and not (score > _TRUSTED_ALONE and glyph.is_digit > 0.9):
                     continue
                 if not _is_worth_reporting(shape, is_in_a_row or (is_one and score > _FAINT)):
                     continue
@@ -83,7 +84,7 @@ def _is_worth_reporting(shape: _Upright, has_company: bool) -> bool:
     if score < DOUBTFUL:
         return has_company and shape.height > TALL and glyph.is_digit > 0.8
     if glyph.is_digit < 0.5:
-        return score > (DOUBTFUL if has_company else PLAIN) and min(glyph.mark.size) < _WIDEST
+        return score > (DOUBTFUL if has_company else PLAIN) and max(glyph.mark.size) < _LARGEST
     return True
 
 

@@ -19,7 +19,7 @@ _SCAN_STEP, _SCAN_MARGIN = 3, 16
 _MOST_SIZES, _MOST_LOOKS = 5, 3  # of writing in one picture, and at each of them
 _SAME_SIZE = math.log(1.7)
 _MARGIN, _LEAST_MARGIN = 2.0 + 1.6j, 1.0  # around the centres, in heights
-_SETTLED_SIZE, _SETTLED_TURN = math.log(1.3), math.radians(14)
+_SETTLED_SIZE, _SETTLED_TURN = math.log(1.3), math.radians(12)
 _FAINTEST_LOGIT = -1.9  # the classifier has the last word
 _NEIGHBOUR, _MOST_SLANT = 2.2, math.radians(40)  # in heights; against the finder's own direction
 _CROP_ASPECTS, _CROP_SCORE = (0.25, 1.4), 0.62
@@ -97,7 +97,8 @@ class Finder:
         level = resample(frame.level(scale)[0], *size)
         rim = _SCAN_MARGIN * (min(size) < 3 * LARGEST)
         level = cv2.copyMakeBorder(level, *[rim] * 4, cv2.BORDER_CONSTANT, value=_shade_of(level))  # type: ignore[call-overload]
-        found = finder_map.centres_in(self._cells(finder_map.as_input(level)), _FAINTEST_LOGIT)
+        least = _FAINTEST_LOGIT + self._benefit / 2
+        found = finder_map.centres_in(self._cells(finder_map.as_input(level)), least)
         return found[found.heights > 0.7 * SMALLEST].moved(-complex(rim, rim) / scale, 1 / scale)
 
     def _settled_look(self, frame: Pyramid, rough: Centres) -> CloseLook | None:

@@ -18,7 +18,7 @@ _FURTHEST_VOTE = 0.55 * USUAL_HEIGHT
 _OWN_SHARE = 0.3  # of a digit's ink, that must be in a stroke for it to claim a part
 _MOSTLY = 0.7
 _AROUND, _GRAINY, _UNEVEN = 10, 0.15, 0.5
-_WALL, _FLOOR, _BOX_CORNERS = 55, 41, 3  # lengths in pixels, where a digit is 48 high
+_LEAST_BOX, _BOX_FILL, _WALL = 0.8 * (USUAL_HEIGHT * FINER) ** 2, 0.85, 11  # an oval fills 0.79
 _FEWEST_PIXELS = 12
 _MOST_PIECES, _MOSTLY_IN_PIECES, _SPECK = 4, 0.85, 0.03  # the shares are of a mark's ink
 _CHUNK = 4096
@@ -112,22 +112,15 @@ def _enlarged(coarse: np.ndarray, like: np.ndarray) -> np.ndarray:
 
 
 def _without_boxes(solid: np.ndarray) -> np.ndarray:
-    """A form's boxes, whose walls look like 1s: long upright lines that end in level ones."""
-    walls = _straight(solid, _WALL, 1)
-    if not cv2.countNonZero(walls) or not cv2.countNonZero(floors := _straight(solid, 1, _FLOOR)):
-        return solid
-    count, lines = cv2.connectedComponents(walls | floors)
-    corners = cv2.connectedComponentsWithStats(walls & floors)[3][1:].round().astype(int)
-    is_box = np.bincount(lines[corners[:, 1], corners[:, 0]], minlength=count) >= _BOX_CORNERS
-    is_box[0] = False
-    solid[is_box[lines]] = 0
+    """A form's boxes have walls that look like 1s. Each leaves a large, rectangular hole."""
+    outlines, family = cv2.findContours(solid, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for outline, (*_, parent) in zip(outlines, family[0] if outlines else (), strict=True):
+        if parent >= 0 and (area := cv2.contourArea(outline)) > _LEAST_BOX:
+            box = cv2.minAreaRect(outline)
+            if area > _BOX_FILL * box[1][0] * box[1][1]:
+                walls = (box[0], (box[1][0] + _WALL - 4, box[1][1] + _WALL - 4), box[2])
+                cv2.polylines(solid, [cv2.boxPoints(walls).round().astype(int)], True, 0, _WALL)
     return solid
-
-
-def _straight(solid: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """The lines that are this long, give or take a slight slope."""
-    thick = cv2.dilate(solid, np.ones((3, 3), np.uint8))
-    return cv2.morphologyEx(thick, cv2.MORPH_OPEN, np.ones((rows, columns), np.uint8))
 
 
 def _is_on_paper(mark: Mark, ink: np.ndarray, picture: np.ndarray) -> float:
@@ -156,8 +149,9 @@ def _cleaned(mark: Mark) -> Mark | None:
 
 def _ink(look: CloseLook, logits: np.ndarray) -> np.ndarray:
     """How far each pixel stands out from the paper, whether it is darker or lighter."""
-    shown = cv2.resize(look.shown, logits.shape[::-1], interpolation=cv2.INTER_AREA)
-    is_light = cv2.mean(shown, (logits >= min(0, logits.max())).view(np.uint8))[0] > 128
+    is_written = _enlarged((logits > min(0, logits.max()) - 2).view(np.uint8), look.shown)
+    # Ink strays further from the mean shade than paper does.
+    is_light = ((look.shown[is_written > 0] - np.float32(128)) ** 3).sum() > 0
     smooth = cv2.GaussianBlur(look.picture, (3, 3), 0.7)
     return cv2.morphologyEx(
         smooth, cv2.MORPH_TOPHAT if is_light else cv2.MORPH_BLACKHAT, _WIDEST_STROKE
