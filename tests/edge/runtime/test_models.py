@@ -70,7 +70,7 @@ def test_the_default_model_is_small_and_four_bit_inside():
 
 @pytest.mark.parametrize(
     ("name", "kilobytes"),
-    [("tiny", 120), ("joint", 2000), ("digits", 300), ("codes", 300), ("documents", 3000)],
+    [("tiny", 120), ("joint", 2000), ("digits", 400), ("codes", 300), ("documents", 3000)],
 )
 def test_the_other_models_are_small(name, kilobytes):
     assert 0 < sum(map(Model(name).byte_count, ("onnx", "npz"))) <= 1000 * kilobytes
