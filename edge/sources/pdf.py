@@ -58,8 +58,11 @@ class _PdfPages(Pages):
 
     def _check_scans(self, page: Any) -> None:
         """PDFium leaves out a picture that it cannot decode, without a word."""
-        for scan in page.get_objects([self._pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
-            scan.get_bitmap().close()
+        raw = self._pdfium.raw  # the wrapper warns when a bitmap is freed at once, under our lock
+        for scan in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
+            if not (bitmap := raw.FPDFImageObj_GetBitmap(scan.raw)):
+                raise self._pdfium.PdfiumError("a picture cannot be decoded")
+            raw.FPDFBitmap_Destroy(bitmap)
 
 
 @contextmanager

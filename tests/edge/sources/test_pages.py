@@ -237,3 +237,9 @@ def test_want_of_memory_is_not_called_damage(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     expected = [f"{tmp_path / x}: not enough memory to read it" for x in names]
     assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_a_blank_scan_in_a_pdf_is_read_without_a_warning(caplog):
+    Image.new("RGB", (90, 60), "white").save(scan := io.BytesIO(), "PDF")
+    assert load_image(scan.getvalue()).min() == 255
+    assert caplog.messages == []
