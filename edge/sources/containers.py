@@ -1,4 +1,4 @@
-"""Whether a video file is all there, told from its container's own structure.
+"""Whether a video file is all there and has pictures, told from its container's own structure.
 
 Many containers state only how long the longest track lasts, and that may be the sound.
 """
@@ -13,6 +13,9 @@ from bitlens.edge.sources.signatures import HEADER_BYTES
 
 _PACKET = 188  # bytes, in a transport stream
 _SEGMENT, _CLUSTER = 0x18538067, 0x1F43B675
+_TRACKS, _TRACK, _TRACK_TYPE, _VIDEO_TRACK = 0x1654AE6B, 0xAE, 0x83, 1
+_MOST_ELEMENTS = 4096  # before the end of the list of tracks
+_MOST_INDEX_BYTES = 1 << 24
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
@@ -41,6 +44,22 @@ def is_whole(path: str) -> bool | None:
     return None
 
 
+def lacks_pictures(file: BinaryIO) -> bool:
+    """Whether a Matroska or MP4 file has a whole list of tracks, and no video among them."""
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    header = file.read(8)
+    if header.startswith(b"\x1a\x45\xdf\xa3"):
+        types = _matroska_track_types(file, size)
+        return bool(types) and _VIDEO_TRACK not in types
+    for kind, start, end in boxes(file) if header[4:] == b"ftyp" else ():
+        if kind == b"moov" and end <= min(size, start + _MOST_INDEX_BYTES):
+            file.seek(start)
+            handlers = re.findall(rb"hdlr.{8}(vide|soun)", file.read(end - start), re.DOTALL)
+            return set(handlers) == {b"soun"}
+    return False
+
+
 def boxes(file: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
     """The kind, start and end of each outermost box of an MP4 or HEIF file."""
     start, size = 0, file.seek(0, io.SEEK_END)
@@ -67,6 +86,25 @@ def _is_whole_matroska(file: BinaryIO, size: int) -> bool | None:
         elif kind != _SEGMENT and not (is_open and kind == _CLUSTER):
             place += value
     return place <= size
+
+
+def _matroska_track_types(file: BinaryIO, size: int) -> list[int]:
+    """Empty unless the whole list can be read."""
+    types, place, end = list[int](), 0, None
+    for _ in range(_MOST_ELEMENTS):
+        if place == end:
+            return types
+        file.seek(min(place, size))
+        if not (kind := _number(file)) or not (length := _number(file)):
+            break
+        value, place = length - (1 << length.bit_length() - 1), file.tell()
+        if kind == _TRACKS and place + value <= size:
+            end = place + value
+        elif kind == _TRACK_TYPE:
+            types.append(int.from_bytes(file.read(min(value, 8)), "big"))
+        if kind not in (_SEGMENT, _TRACKS, _TRACK):
+            place += value
+    return []
 
 
 def _number(file: BinaryIO) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from bitlens.edge.files import walk
+from bitlens.edge.sources.containers import lacks_pictures
 from bitlens.edge.sources.images import PAGE_SUFFIXES
 from bitlens.edge.sources.signatures import HEADER_BYTES, picture_format, starts_a_video
 
@@ -31,6 +32,8 @@ def medium_of(path: str | os.PathLike[str]) -> Medium:
                 return (
                     "video" if _is_motion_jpeg(file.read(_MOTION_JPEG_BYTES), suffix) else "picture"
                 )
+            if not file_format and lacks_pictures(file):
+                return "other"
     except OSError:
         return "unreadable"
     if file_format:

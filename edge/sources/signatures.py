@@ -14,8 +14,9 @@ _PICTURES = {
     "PPM": rb"P[1-6f]\s+(#[^\n]*\n\s*)*\d+\s+[\d#]",
     "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])",
     "HEIF": rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1)",
-    # Some writers put a line or two first. An archive that holds a PDF is not one.
-    "PDF": rb"[^\0]*?%PDF-\d",
+    # Some writers put a line or two first, and then a binary comment or an object must follow.
+    # An archive that holds a PDF is not one, nor is a text that mentions the mark.
+    "PDF": rb"%PDF-\d\S*\s*?([\r\n]|\Z)|[^\0]*?%PDF-\d(\S*\s+%[\x80-\xff]|.*\d\s+\d+\s+obj\b)",
 }
 _VIDEOS = (
     rb"....(ftyp(?!M4[ABP] |crx )|(moov|mdat|wide|free|skip|styp)(?<=[\0-\x08]...[a-z]{4}))",

@@ -106,3 +106,29 @@ def test_a_command_reads_every_page_and_upload_and_ends_with_the_count(tmp_path)
     first, second = bitlens("plates", "in/a", cwd=tmp_path).stdout.splitlines()
     assert first == "in/a, page 1: no plates"
     assert second.startswith(f"in/a, page 2: {EXAMPLE_TEXT}")
+
+
+@pytest.mark.parametrize("name", ["voice.mka", "voice.webm", "voice.mp4"])
+def test_sound_alone_is_passed_over(tmp_path, caplog, name):
+    require_programs("ffmpeg")
+    sound = "ffmpeg -v error -f lavfi -i sine=d=0.2"
+    film = f"{sound} -f lavfi -i testsrc=s=64x48:d=0.2 -map 0 -map 1 {name}"
+    subprocess.run(film.replace("mka", "mkv").split(), cwd=tmp_path, check=True)
+    (path,) = tmp_path.iterdir()
+    assert medium_of(path) == "video"
+    path.write_bytes(path.read_bytes()[:100])
+    assert medium_of(path) == "video"  # so that the damage is reported
+    path.unlink()
+    subprocess.run([*sound.split(), name], cwd=tmp_path, check=True)
+    save(tmp_path / "a.png", "PNG")
+    assert sources(tmp_path) == ["a.png"]
+    assert caplog.messages == [f"passed over 1 file of another kind ({tmp_path / name})"]
+
+
+def test_a_text_that_mentions_the_mark_of_a_pdf_is_passed_over(tmp_path, caplog):
+    save(scan := tmp_path / "scan", "PDF")
+    scan.write_bytes(b"a line from the writer\n" + scan.read_bytes())
+    (tmp_path / "a.txt").write_text("It starts with\n%PDF-1.4\nthey say.")
+    (tmp_path / "b.txt").write_text("%PDF-1.4 is how it starts.\n")
+    assert sources(tmp_path) == ["scan"]
+    assert "passed over 2 files" in caplog.text
