@@ -18,6 +18,7 @@ PATTERNS = {
     "strayKana": r"[^\x00-\x7f｡-ﾟ]|(?<![ｳｶ-ﾄﾊ-ﾎ])ﾞ|(?<![ﾊ-ﾎ])ﾟ|(?<![ｷｼﾁﾆﾋﾐﾘﾞﾟ])[ｬｭｮ]",
     "accentsInWord": "(?<=[A-Za-z]{2})[À-ÖØ-öø-ÿ]{2}(?=[A-Za-z])",
     "plate": "(?<![A-Za-z0-9])[鲁豫][A-Z][·. ]?[A-Z0-9]{4}",  # the provinces that are UTF-8 too
+    "archaic": "[ѠѡѤ-ѱѴ-ѿ]",  # Cyrillic, less the two that old books and Mongolian still use
     "besideSmallLetter": r"[a-z][^\x00-\x7f]|[^\x00-\x7f][a-z]",
 }
 CODE_PAGES = (874, *range(1250, 1259))  # Windows': each has the letters and signs of a language
@@ -65,9 +66,17 @@ def _is_jumble(text: str) -> bool:
     if len(marks) == 1:
         return not (_share_a_page(marks[0]) or _all("besideSmallLetter", text))
     return len(marks) <= LONGEST_ACCIDENT and any(
-        _script(first) != _script(second) and not _share_a_page(first + second)
+        _clash(first, second) and not _share_a_page(first + second)
         for first, second in itertools.pairwise(text)
         if first in marks and second in marks
+    )
+
+
+def _clash(first: str, second: str) -> bool:
+    return (
+        _script(first) != _script(second)
+        or (first.islower() and second.isupper())
+        or bool(_all("archaic", first + second))
     )
 
 

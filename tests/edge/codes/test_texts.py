@@ -42,3 +42,8 @@ def test_nearly_any_two_common_characters_are_read(scanner):
 @pytest.mark.xfail(strict=True, reason="these bytes are two common Chinese characters as well")
 def test_a_short_word_in_half_width_kana(scanner):
     assert [x.text for x in scanner.read(symbol("ﾔﾏﾀﾞ".encode("shift_jis")))] == ["ﾔﾏﾀﾞ"]
+
+
+@pytest.mark.xfail(strict=True, reason="these bytes are a doubled Cyrillic letter too, as in мм")
+def test_a_doubled_character_that_is_cyrillic_as_well(scanner):
+    assert [x.text for x in scanner.read(symbol("谢谢".encode("gbk")))] == ["谢谢"]

@@ -31,7 +31,8 @@ export function undeclaredText(payload, guess, { patterns, codePages, longestAcc
   function isJumble(text) {
     const marks = all("notAscii", text);
     if (marks.length === 1) return !(shareAPage(...marks) || has("besideSmallLetter", text));
-    const clash = (a, b) => text.includes(a + b) && scriptOf(a) !== scriptOf(b);
+    const isOdd = (pair) => /\p{Lowercase}\p{Uppercase}/u.test(pair) || has("archaic", pair);
+    const clash = (a, b) => text.includes(a + b) && (scriptOf(a) !== scriptOf(b) || isOdd(a + b));
     const clashes = (mark, x) => x && clash(marks[x - 1], mark) && !shareAPage(marks[x - 1], mark);
     return marks.length <= longestAccident && marks.some(clashes);
   }
