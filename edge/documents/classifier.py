@@ -9,7 +9,7 @@ import numpy as np
 
 from bitlens.edge.documents.keywords import Keywords
 from bitlens.edge.documents.perusal import Perusal
-from bitlens.edge.documents.picture import PictureScorer
+from bitlens.edge.documents.picture import PictureScorer, Suggestion
 from bitlens.edge.documents.rules import DEFAULT_RULES, Rule, keywords_of, load_rules
 from bitlens.edge.documents.settings import DocumentSettings
 from bitlens.edge.documents.text import TextReader
@@ -89,7 +89,9 @@ class DocumentClassifier(Reopenable):
                     )
                     # Straightening is slow, and a second kind is mostly the first one's look-alike.
                     documents += [
-                        replace(x, confidence=round(seen.score, 4), corners=text.corners(seen))
+                        replace(
+                            x, confidence=round(seen.score, 4), corners=self._corners(x, text, seen)
+                        )
                         for x in self._judged(text, rules, may_untilt=not documents)
                     ]
             # The network cannot suggest a kind that a user added, so its words must be enough.
@@ -98,10 +100,13 @@ class DocumentClassifier(Reopenable):
             rules = {kind: self._rules[kind].get(each) for kind, each in by_words.items()}
             text = Perusal(self.reader, self._other_reader, WHOLE_PIXELS, pixels)
             documents += [
-                replace(x, corners=text.corners(suggested.get(x.kind)))
+                replace(x, corners=self._corners(x, text, suggested.get(x.kind)))
                 for x in self._judged(text, rules, may_untilt=False)
             ]
         return sorted(documents, key=lambda document: -document.confidence)
+
+    def _corners(self, document: Document, text: Perusal, seen: Suggestion | None) -> Corners:
+        return text.corners(seen, lambda line: self._keywords.find(line) & {*document.keywords})
 
     def _judged(
         self, text: Perusal, rules: dict[str, Rule | None], may_untilt: bool

@@ -15,27 +15,44 @@ _SLANTS = np.linspace(-0.7, 0.7, 21)
 _CLEAR_EDGE = 12.0  # a step in Lab
 # What a side gains, beside a clear edge's 1, for taking in a whole document's breadth of each.
 _MAP_WEIGHT, _COLOUR_WEIGHT = 4.0, 4.0
+_PRINT_WEIGHT = 40.0  # the same for its own print, which no edge may outweigh
+_MOST_GROWTH = 3  # in area, from a map to the paper that replaces it
 _COLOUR_BINS = 16
 _MAP_SIDE, _SAME_PAPER = 96, 25  # the latter is a distance in Lab
 
 
-def find_outline(image: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def find_outline(
+    image: np.ndarray, shares: np.ndarray, printed: np.ndarray | None = None
+) -> np.ndarray:
     """Clockwise, from any corner.
 
     `shares` is a map of any size, of how much of each part of the picture the document covers.
+    `printed` has points that are known to lie on it.
     """
     scale = min(1, math.sqrt(_PIXELS / math.prod(image.shape[:2])))
     width, height = (max(2, round(side * scale)) for side in image.shape[1::-1])
     small = resample(Pyramid(image).level(scale)[0], width, height)
     colours = cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0), cv2.COLOR_BGR2Lab)
     likely = _largest_part(cv2.resize(shares.astype(np.float32), (width, height)))
+    known = np.zeros((height, width), np.uint8)
+    if printed is not None:
+        cv2.fillConvexPoly(known, cv2.convexHull((printed * scale).astype(np.int32)), 1)
+    likely = np.maximum(likely, known)
     belonging = _MAP_WEIGHT * (2 * likely - 1) + _COLOUR_WEIGHT * _by_colour(colours, likely)
+    belonging += _PRINT_WEIGHT * known
     layers = np.dstack([colours, belonging]).astype(np.float32)
     quad = box_around(np.argwhere(likely >= 0.5)[:, ::-1] + 0.5, directions(small, likely**2))
     for reach in _REACHES:
         quad = _snapped(layers, quad, reach)
     size = np.array(image.shape[1::-1], np.float32)
     return (quad * size / (width, height)).clip(0, size).astype(np.float32)
+
+
+def outline_around(image: np.ndarray, shares: np.ndarray, printed: np.ndarray) -> np.ndarray:
+    """For a map that missed some print. Its paper leads, unless that runs into the background."""
+    paper = paper_around(image, printed)
+    is_bounded = paper.mean() <= _MOST_GROWTH * shares.mean()
+    return find_outline(image, paper if is_bounded else shares, printed)
 
 
 def paper_around(image: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -68,6 +85,10 @@ def box_around(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 def widened(quad: np.ndarray, share: float) -> np.ndarray:
     return (quad + 2 * share * (quad - quad.mean(axis=0))).astype(np.float32)
+
+
+def holds(quad: np.ndarray, point: complex) -> bool:
+    return cv2.pointPolygonTest(quad, (point.real, point.imag), False) >= 0
 
 
 def _largest_part(likely: np.ndarray) -> np.ndarray:

@@ -73,6 +73,13 @@ def test_a_scan_that_is_cut_to_its_edges_has_the_pictures_corners(classifier, ty
     assert np.abs(document.corners - image_quad(scan)).max() < 20
 
 
+@pytest.mark.parametrize("name", ["002.jpg", "012.jpg"])
+def test_corners_do_not_cut_through_a_card_that_fills_the_picture(data, name):
+    image = cv2.imread(str(data / "documents/test" / name))
+    (document,) = DocumentClassifier().read(image)
+    assert np.abs(document.corners - image_quad(image)).max() < 0.05 * image.shape[1]
+
+
 def test_permits_are_not_taken_for_documents(typefaces):
     classifier = DocumentClassifier()
     scans = {x.title: draw_permit(Random(0), typefaces, [x]).image for x in KNOWN_PERMITS}
