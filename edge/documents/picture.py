@@ -1,12 +1,12 @@
 """Which kinds of document a picture looks like, and where."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from bitlens.edge.documents.settings import DocumentSettings
+from bitlens.edge.documents.settings import CELL, DocumentSettings
 from bitlens.edge.geometry import Pyramid, resample
 from bitlens.edge.runtime.engines import softmax
 from bitlens.edge.runtime.model import Model
@@ -15,6 +15,10 @@ _MOST_CELLS_A_SIDE = 12
 _TELLING_CELLS = 2  # the smallest document covers about this many
 _LEAST_CELL_CHANCE = 0.3
 _MARGIN = 0.5  # cells
+_PAGE_SIDE = 128  # pixels, at which a page's blank margins are sought
+_DARKEST_PAPER, _PAPER_NOISE = 200, 12  # grey levels
+_MOST_USED, _BLANK_KEPT = 0.5, 0.1  # shares of the page's area, and of the used part's size
+_Box = tuple[int, int, int, int]  # left, top, right and bottom
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,15 @@ class PictureScorer:
         self._kind_of = np.array([[page == kind for kind in self.kinds] for page in [None, *pages]])
 
     def suggestions(self, image: np.ndarray) -> dict[str, Suggestion]:
+        """A card on a scanned page is too small to be sure of, so it gets a closer look."""
+        found = self._seen_in(image)
+        if box := _used_part(image):
+            left, top, right, bottom = box
+            for kind, seen in self._seen_in(image[top:bottom, left:right]).items():
+                found[kind] = _on_the_page(seen, box, image)
+        return found
+
+    def _seen_in(self, image: np.ndarray) -> dict[str, Suggestion]:
         settings, cell = self._settings, self._settings.cell
         scale = math.sqrt(settings.cells / (image.shape[0] * image.shape[1]))
         cells = [
@@ -51,6 +64,33 @@ class PictureScorer:
             for index, kind in enumerate(self.kinds)
             if scores[index] >= settings.least_score
         }
+
+
+def _used_part(image: np.ndarray) -> _Box | None:
+    """Around all that is not blank paper, where most of the picture is."""
+    step = max(1, min(image.shape[:2]) // (4 * _PAGE_SIDE))
+    small = resample(np.ascontiguousarray(image[::step, ::step]), _PAGE_SIDE, _PAGE_SIDE)
+    small = cv2.medianBlur(small, 3)  # dust
+    paper = np.median(small[::4, ::4], axis=(0, 1))
+    if paper.min() < _DARKEST_PAPER:
+        return None
+    used = (np.abs(small - paper) > _PAPER_NOISE).any(axis=2)
+    # A scanner often leaves a shadow along the page's edge.
+    x, y, wide, tall = cv2.boundingRect(np.pad(used[2:-2, 2:-2], 2).view(np.uint8))
+    if not 0 < wide * tall <= _MOST_USED * used.size:
+        return None
+    spare = _BLANK_KEPT * np.array([wide, tall]) + 1
+    edges = np.add([(x, y), (x + wide, y + tall)], [-spare, spare]).clip(0, _PAGE_SIDE)
+    (left, top), (right, bottom) = (edges / _PAGE_SIDE * image.shape[1::-1]).astype(int).tolist()
+    return (left, top, right, bottom) if min(right - left, bottom - top) >= CELL else None
+
+
+def _on_the_page(seen: Suggestion, box: _Box, page: np.ndarray) -> Suggestion:
+    cells = np.reshape(box, (2, 2)) * _PAGE_SIDE / page.shape[1::-1]
+    (left, top), (right, bottom) = cells.round().astype(int).tolist()
+    shares = np.zeros((_PAGE_SIDE, _PAGE_SIDE), np.float32)
+    shares[top:bottom, left:right] = cv2.resize(seen.shares, (right - left, bottom - top))
+    return replace(seen, origin=(seen.origin[0] + box[0], seen.origin[1] + box[1]), shares=shares)
 
 
 def _shares(chances: np.ndarray, kind: int) -> np.ndarray:

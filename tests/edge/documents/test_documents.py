@@ -80,6 +80,15 @@ def test_corners_do_not_cut_through_a_card_that_fills_the_picture(data, name):
     assert np.abs(document.corners - image_quad(image)).max() < 0.05 * image.shape[1]
 
 
+@pytest.mark.parametrize(("x", "y"), [(60, 60), (730, 1400), (1400, 2800)])
+def test_a_life_size_card_is_found_anywhere_on_a_scanned_page(typefaces, x, y):
+    page, place = np.full((3508, 2480, 3), 250, np.uint8), box_quad(x, y, x + 1011, y + 638)
+    paste(page, layouts.id_front(Random(1), typefaces, str).image, place)
+    (document,) = DocumentClassifier().read(page)
+    assert document.kind == "id_card"
+    assert np.abs(document.corners - place).max() < 40
+
+
 def test_permits_are_not_taken_for_documents(typefaces):
     classifier = DocumentClassifier()
     scans = {x.title: draw_permit(Random(0), typefaces, [x]).image for x in KNOWN_PERMITS}
