@@ -77,9 +77,8 @@ def marks_in(look: CloseLook) -> list[Mark]:
     strongest = cv2.dilate(cv2.dilate(ink, np.ones((4, 4), np.uint8))[2::4, 2::4], _NEIGHBOURHOOD)
     least = cv2.convertScaleAbs(strongest, alpha=_SOLID).clip(_LEAST_CONTRAST)
     solid = _without_boxes(cv2.compare(ink, _enlarged(least, ink), cv2.CMP_GT))
-    solid &= _enlarged(
-        cv2.compare(cv2.dilate(logits, _NEIGHBOURHOOD), _POSSIBLE_LOGIT, cv2.CMP_GT), ink
-    )  # type: ignore[call-overload]
+    is_near = cv2.dilate(logits, _NEIGHBOURHOOD) > _POSSIBLE_LOGIT
+    solid &= _enlarged(is_near.view(np.uint8), ink)
     if (places := cv2.findNonZero(solid)) is None:
         return []
     columns, rows = places.reshape(-1, 2).T.astype(int)
