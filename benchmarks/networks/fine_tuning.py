@@ -58,8 +58,9 @@ def _provinces(data: Path, folder: Path) -> tuple[Labelled, Labelled]:
 @click.option("--network", "names", multiple=True, default=[*PRETRAINED])
 @click.option("--bits", default="w4a4")
 @click.option("--steps", type=(int, int), default=(1500, 3000), help="In float, and then of each.")
+@click.option("--rate", default=2e-3, help="In float. Each copy then learns at half of it.")
 def main(
-    data: Path, folder: Path, names: tuple[str, ...], bits: str, steps: tuple[int, int]
+    data: Path, folder: Path, names: tuple[str, ...], bits: str, steps: tuple[int, int], rate: float
 ) -> None:
     """Work in FOLDER. The float twin has as many steps in all as the k-bit copy."""
     warnings.simplefilter("ignore")
@@ -70,10 +71,10 @@ def main(
     for name in names:
         torch.manual_seed(0)
         start = create(name, num_classes=max(label for _, label in training) + 1)
-        train(start, _batches(task, 0), partial(_loss, None), steps[0], 2e-3)
+        train(start, _batches(task, 0), partial(_loss, None), steps[0], rate)
         twin, small = copy.deepcopy(start), quantize(start, example, bits)
         for module in (twin, small):
-            train(module, _batches(task, 1), partial(_loss, start), steps[1], 1e-3)
+            train(module, _batches(task, 1), partial(_loss, start), steps[1], rate / 2)
         with torch.no_grad():
             in_float = torch.cat([twin.cpu()(x) for x in test.split(64)]).numpy()
         save(small, folder / name)
