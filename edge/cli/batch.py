@@ -123,7 +123,7 @@ def _frames_of(source: Any) -> Generator[Frame | BitlensError | None, None, None
             return
         for index in range(len(pages)):
             try:
-                yield page_frame(source, pages, index)
+                yield page_frame(str(source), pages, index)
             except UNREADABLE as error:
                 yield error
 
